@@ -160,13 +160,13 @@ class Stream:
     def __init__(self, null=False, non_blocking=False):
         # The default stream has no queue of its own: it stands for the current device's.
         self._queue = None if null else ordering.Queue(current_device(), not non_blocking)
-        self._handle = 0 if null else next(self._handles)
+        self.ptr = 0 if null else next(self._handles)
 
     def __eq__(self, other):
-        return isinstance(other, Stream) and self._handle == other._handle
+        return isinstance(other, Stream) and self.ptr == other.ptr
 
     def __hash__(self):
-        return self._handle
+        return self.ptr
 
     def __enter__(self):
         outer = machine.current.device, get_current_stream()
@@ -177,10 +177,6 @@ class Stream:
     def __exit__(self, *exception):
         device, stream = machine.current.outer_streams.pop()
         machine.current.streams[device] = stream
-
-    @property
-    def ptr(self):
-        return self._handle
 
     def use(self):
         ordering.current_queue(self).require_device(current_device(), "use")

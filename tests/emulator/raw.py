@@ -51,7 +51,7 @@ class RawKernel:
         self._check_card_limit(size)
         self._shared_limits[current_device()] = size
 
-    def __call__(self, grid, block, args, *, shared_mem=0, stream=None):
+    def __call__(self, grid, block, args, *, shared_mem=0):
         blocks = self._extent(grid, "grid", 2**31 - 1)
         threads = self._extent(block, "block", self.max_threads_per_block)
         self._check_card_limit(shared_mem)
@@ -67,9 +67,7 @@ class RawKernel:
             machine.counts.launches_by_kernel[program.name] += 1
             return program.run(blocks, threads, words, shared_mem, queue.device)
 
-        queue = current_queue(stream)
-        queue.require_device(current_device(), f"kernel {self.name}")
-        queue.submit(Operation(f"kernel {self.name}", run))
+        current_queue().submit(Operation(f"kernel {self.name}", run))
 
     def _refuse(self, cause):
         raise LaunchError(f"kernel {self.name}: {cause}")
