@@ -225,6 +225,15 @@ def test_a_fence_orders_blocks(run):
         run(guarded.replace("FENCE", ""), blocks=4, threads=1)
 
 
+def test_a_compare_and_swap_loop_is_no_race(run):
+    loop = (
+        "ld.global.u32 %r0, [%data]; retry: max.s32 %r1, %r0, %id;"
+        "atom.global.cas.b32 %r2, [%data], %r0, %r1;"
+        "setp.ne.b32 %p0, %r2, %r0; mov.b32 %r0, %r2; @%p0 bra retry;"
+    )
+    assert run(loop, blocks=2)[0] == 127
+
+
 def test_checks_can_be_switched_off(load):
     with emulate(check_races=False, check_uninitialized=False) as gpu:
         data = gpu.cupy.empty(1, np.float32)

@@ -88,7 +88,9 @@ def _elements(code, instruction, address, count, kind):
 
 def load(code, instruction):
     targets, address = _as_list(instruction.operands[0]), instruction.operands[1]
-    pointers = _elements(code, instruction, address, len(targets), layout.READ)
+    # A compare-and-swap loop starts with a plain load, whose value the swap then verifies.
+    kind = layout.ATOMIC if targets[0] in code.swap_guesses else layout.READ
+    pointers = _elements(code, instruction, address, len(targets), kind)
     for target, pointer in zip(targets, pointers, strict=True):
         code.write(target, code.build.load(pointer), signed=instruction.types[0][0] == "s")
 

@@ -48,6 +48,11 @@ class Translator:
         self.frame = self.function.args[0]
         self.build = Builder(self.function.append_basic_block())
         self.frame_bytes = 8 * layout.FRAME_HEADER + local_bytes
+        self.swap_guesses = {
+            statement.operands[2]
+            for statement in entry.statements
+            if not isinstance(statement, str) and "cas" in statement.words
+        }
         self._offsets = {}  # register name -> place in the frame
         self._values, self._written = {}, {}  # of the current segment
         self._segments = []  # (terminator, registers written)
