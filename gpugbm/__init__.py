@@ -1,0 +1,7 @@
+"""Gradient-boosted trees that train fast on a GPU or a CPU, and give the same model on both."""
+
+from gpugbm.devices import DeviceError, list_devices
+from gpugbm.estimators import GBMClassifier, GBMRegressor
+
+__all__ = ["DeviceError", "GBMClassifier", "GBMRegressor", "__version__", "list_devices"]
+__version__ = "0.1.0"

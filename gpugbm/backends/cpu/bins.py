@@ -1,0 +1,86 @@
+"""Binning on the CPU.
+
+By rows, the bins lie in *slabs* of 64 features, one slab after another, so that a row of a slab
+is one cache line. The last slab is only as wide as its *groups* of 8 features.
+"""
+
+import numpy as np
+
+from gpugbm.backends.protocol import BinningPass, Bins
+from gpugbm.compiler.arguments import Array
+from gpugbm.compiler.primitives import LANES
+from gpugbm.maths.keys import MISSING_KEY, key_of
+from gpugbm.tables.bins import find_bin, note_unseen
+from gpugbm.tables.matrix import Matrix, read_cell, source_row
+
+SLAB = 64
+SLAB_GROUPS = SLAB // LANES
+BLOCK_ROWS = 512
+CACHE_LINE = 64
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """An array that starts on a cache line."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    storage = np.empty(size + CACHE_LINE, np.uint8)
+    start = -storage.ctypes.data % CACHE_LINE
+    return storage[start : start + size].view(dtype).reshape(shape)
+
+
+def group_count(n_features: int) -> int:
+    return (n_features + LANES - 1) // LANES
+
+
+def slab_count(n_features: int) -> int:
+    return (n_features + SLAB - 1) // SLAB
+
+
+def empty_bins(n_rows: int, n_features: int) -> Bins:
+    rows = aligned_empty((n_rows * group_count(n_features) * LANES,), np.uint8)
+    return Bins(rows, np.empty((n_features, n_rows), np.uint8))
+
+
+def slab_rows(bins: Bins, slab: int) -> tuple[Array, int]:
+    """A slab's bytes, and how many of them a row has."""
+    n_features, n_rows = bins.columns.shape
+    pitch = min(group_count(n_features) * LANES - slab * SLAB, SLAB)
+    return bins.rows[slab * SLAB * n_rows : (slab * SLAB + pitch) * n_rows], pitch
+
+
+def _bin_keys(keys: Array, column: int, work: BinningPass, out: Array) -> None:
+    bounds = work.edges.bounds[column]
+    for index in range(len(keys)):
+        out[index] = find_bin(bounds, keys[index])
+    if len(work.unseen) and work.edges.exact[column]:
+        values = work.edges.values[column]
+        for index in range(len(keys)):
+            if keys[index] != values[out[index]]:
+                note_unseen(work.unseen[column], keys[index])
+
+
+def _copy_to_rows(bins: Bins, group: int, start: int, stop: int) -> None:
+    """Lanes past the last feature repeat it, and lose every tie to it."""
+    rows, pitch = slab_rows(bins, group // SLAB_GROUPS)
+    first, last = group * LANES, len(bins.columns) - 1
+    for row in range(start, stop):
+        for lane in range(LANES):
+            rows[row * pitch + first % SLAB + lane] = bins.columns[min(first + lane, last), row]
+
+
+def bin_block(
+    task: int, worker: int, matrix: Matrix, kept_rows: Array, work: BinningPass, scratch: Array
+) -> None:
+    n_features, n_rows = work.bins.columns.shape
+    start, stop = task * BLOCK_ROWS, min((task + 1) * BLOCK_ROWS, n_rows)
+    keys = scratch[worker][0 : stop - start]
+    for group in range(group_count(n_features)):
+        changed = False
+        for column in range(group * LANES, min((group + 1) * LANES, n_features)):
+            if work.pending[column]:
+                changed = True
+                for row in range(start, stop):
+                    value = read_cell(matrix, source_row(kept_rows, row), column)
+                    keys[row - start] = key_of(value, MISSING_KEY)
+                _bin_keys(keys, column, work, work.bins.columns[column][start:stop])
+        if changed:
+            _copy_to_rows(work.bins, group, start, stop)

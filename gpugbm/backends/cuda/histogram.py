@@ -1,0 +1,194 @@
+"""Histograms on the GPU.
+
+A slot is int64 (groups, BINS, GROUP, 2): a gradient and a hessian for each bin of each feature.
+
+A block sums one stretch of rows over a *tile* of two groups, in shared memory, where only 32-bit
+atomics are native. The tile is (2, BINS, 32) words, so a feature is a bank. Two lanes share a
+row, a group each, and the 16 pairs of a warp visit their features in different orders: no two
+lanes ever meet in a bank.
+
+Wide rows are added one 16-bit limb at a time. No limb exceeds 2**16, so MAX_STRETCH_ROWS of
+them fit an int32.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpugbm.backends.cuda.bins import GROUP
+from gpugbm.backends.cuda.levels import BUILT, Frontier, Level, Queue, child_in_slot, enqueue
+from gpugbm.backends.gradients import Gradients
+from gpugbm.compiler.arguments import Array
+from gpugbm.compiler.primitives import (
+    WARP,
+    atomic_add,
+    barrier,
+    block_index,
+    load_16_bytes,
+    pick_byte,
+    select,
+    shared_array,
+    thread_index,
+)
+from gpugbm.maths.fixed_point import (
+    LIMB_BITS,
+    Sums,
+    entry_row,
+    entry_units,
+    is_wide,
+    narrow_units,
+    search_units,
+)
+from gpugbm.maths.splits import BINS
+
+THREADS = 512
+CLEAR_THREADS = 256
+GROUP_WORDS = BINS * GROUP * 2
+PLANE = BINS * WARP
+SHARED_BYTES = 2 * PLANE * 4
+MAX_STRETCH_ROWS = 30720
+MOST_DIRECT_ROWS = 96  # so few rows cost less in global atomics than clearing and flushing a tile
+
+
+class Share(NamedTuple):
+    """The rows and the group that one thread adds."""
+
+    first: int
+    step: int
+    word: int  # where the group starts in a row of bins
+
+
+def prepare_histograms(
+    frontier: Frontier, level: Level, pool: Array, to_sum: Queue, to_partition: Queue
+) -> None:
+    """A block for each slot and group: clear what will be summed, and list its rows."""
+    slot, group = divmod(block_index(), pool.shape[1])
+    if block_index() == 0 and thread_index() == 0 and level.first_unit == 0:
+        to_partition.length[0] = 0
+    child = child_in_slot(frontier, level, slot)
+    if child.begin == child.end or child.parent_slot != BUILT:
+        return
+    for index in range(thread_index(), BINS * GROUP, CLEAR_THREADS):
+        pool[slot, group, index] = Sums(0, 0)
+    if group == 0 and thread_index() < WARP:
+        enqueue(to_sum, child, slot)
+
+
+def _add_row(tile: Array, words: tuple[int, int, int, int], units: Sums) -> None:
+    """At step s, a lane adds to feature s ^ turn of its group."""
+    turn, side = thread_index() >> 1 & 15, thread_index() & 1
+    a, b, c, d = words
+    odd, high = turn & 4 != 0, turn & 8 != 0
+    a, b, c, d = select(odd, b, a), select(odd, a, b), select(odd, d, c), select(odd, c, d)
+    a, b, c, d = select(high, c, a), select(high, d, b), select(high, a, c), select(high, b, d)
+    bank = side * GROUP + turn
+    _add_word(tile, a, bank, units)
+    _add_word(tile, b, bank ^ 4, units)
+    _add_word(tile, c, bank ^ 8, units)
+    _add_word(tile, d, bank ^ 12, units)
+
+
+def _add_word(tile: Array, word: int, bank: int, units: Sums) -> None:
+    for step in range(4):
+        cell = pick_byte(word, (thread_index() >> 1 ^ step) & 3) * WARP + (bank ^ step)
+        atomic_add(tile, cell, units.gradient)
+        atomic_add(tile, cell + PLANE, units.hessian)
+
+
+def _add_narrow_rows(tile: Array, entries: Array, rows: Array, share: Share) -> None:
+    """Each turn starts the next row's loads before its own atomics, to hide their latency."""
+    last = len(entries) - 1
+    entry, coming = entries[min(share.first, last)], entries[min(share.first + share.step, last)]
+    words = load_16_bytes(rows[entry_row(entry)], share.word)
+    index = share.first
+    while index <= last:
+        index += share.step
+        coming_words = load_16_bytes(rows[entry_row(coming)], share.word)
+        later = entries[min(index + share.step, last)]
+        if not is_wide(entry):
+            _add_row(tile, words, narrow_units(entry))
+        entry, coming, words = coming, later, coming_words
+
+
+def _limb(value: int, limb: int, n_limbs: int) -> int:
+    """Only the top limb has a sign."""
+    return value >> LIMB_BITS * limb & select(limb == n_limbs - 1, -1, 0xFFFF)
+
+
+def _add_wide_rows(
+    tile: Array,
+    entries: Array,
+    rows: Array,
+    share: Share,
+    gradients: Gradients,
+    output: int,
+    limb: int,
+) -> None:
+    index = share.first
+    while index < len(entries):
+        if is_wide(entries[index]):
+            row, scales = entry_row(entries[index]), gradients.scales[output]
+            gradient, hessian = search_units(gradients.derivatives[output], row, scales)
+            units = Sums(_limb(gradient, limb, scales.limbs), _limb(hessian, limb, scales.limbs))
+            _add_row(tile, load_16_bytes(rows[row], share.word), units)
+        index += share.step
+
+
+def _flush(tile: Array, out: Array, paired: bool, limb: int) -> None:
+    """Add the tile to its groups, and clear it. Neighbouring lanes hit neighbouring words."""
+    for index in range(thread_index(), 2 * PLANE, THREADS):
+        part, cell = index & 1, index >> 1
+        value = tile[part * PLANE + cell]
+        if value != 0:
+            tile[part * PLANE + cell] = 0
+            group = cell >> 4 & int(paired)
+            word = group * GROUP_WORDS + (cell >> 5) * 2 * GROUP + 2 * (cell & 15) + part
+            atomic_add(out, word, value << LIMB_BITS * limb)
+
+
+def _add_directly(
+    out: Array, entries: Array, rows: Array, first_group: int, gradients: Gradients, output: int
+) -> None:
+    """A warp for each row, and a lane for each feature."""
+    feature = thread_index() & (WARP - 1)
+    word = 2 * first_group + (feature >> 3)
+    if word < rows.shape[1]:
+        for index in range(thread_index() >> 5, len(entries), THREADS // WARP):
+            entry = entries[index]
+            units = entry_units(entry, gradients.derivatives[output], gradients.scales[output])
+            found = rows[entry_row(entry), word] >> 8 * (feature & 7) & 255
+            cell = (feature >> 4) * GROUP_WORDS + 2 * (found * GROUP + (feature & 15))
+            atomic_add(out, cell, units.gradient)
+            atomic_add(out, cell + 1, units.hessian)
+
+
+def sum_histograms(
+    queue: Queue, depth: int, rows: Array, gradients: Gradients, pool: Array
+) -> None:
+    """A block for each stretch and tile. `pool` is (slots, words)."""
+    n_groups = rows.shape[1] >> 1
+    position, tile_index = divmod(block_index(), (n_groups + 1) >> 1)
+    if position >= queue.length[0]:
+        return
+    output, slot, begin, end = queue.stretches[position]
+    entries, first_group = gradients.entries[depth & 1, output][begin:end], 2 * tile_index
+    out = pool[slot][first_group * GROUP_WORDS : pool.shape[1]]
+    if len(entries) <= MOST_DIRECT_ROWS:
+        _add_directly(out, entries, rows, first_group, gradients, output)
+        return
+
+    # A last tile of one group gives every lane a row, and keeps two copies of the group.
+    paired, thread = first_group + 1 < n_groups, thread_index()
+    share = Share(thread, THREADS, 2 * first_group)
+    if paired:
+        share = Share(thread >> 1, THREADS // 2, 2 * (first_group + (thread & 1)))
+    tile = shared_array(np.int32, 2 * PLANE)
+    for index in range(thread, len(tile), THREADS):
+        tile[index] = 0
+    barrier()
+    _add_narrow_rows(tile, entries, rows, share)
+    for limb in range(gradients.scales[output].limbs):
+        _add_wide_rows(tile, entries, rows, share, gradients, output, limb)
+        barrier()
+        _flush(tile, out, paired, limb)
+        barrier()

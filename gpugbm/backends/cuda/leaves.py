@@ -1,0 +1,58 @@
+"""Finding each training row's leaf on the GPU, and the leaves' sums."""
+
+import numpy as np
+
+from gpugbm.backends.gradients import Gradients
+from gpugbm.backends.trees import Trees
+from gpugbm.compiler.arguments import Array
+from gpugbm.compiler.primitives import (
+    atomic_add,
+    barrier,
+    block_index,
+    shared_array,
+    thread_index,
+)
+from gpugbm.maths.fixed_point import fine_units
+from gpugbm.maths.splits import goes_right
+
+THREADS = 512
+SHARED_NODES = 2048  # later nodes are added to in global memory
+SHARED_BYTES = 16 * SHARED_NODES
+
+
+def _find_leaf(nodes: Array, columns: Array, row: int) -> int:
+    index, node = 0, nodes[0]
+    while node.left != index:
+        index = node.left + goes_right(node, columns[node.feature, row])
+        node = nodes[index]
+    return index
+
+
+def _add_in_halves(halves: Array, index: int, value: int) -> None:
+    """A 64-bit add from two native 32-bit ones. Whoever wraps the low half carries."""
+    low = value & 0xFFFFFFFF
+    carry = (atomic_add(halves, 2 * index, low) + low) >> 32
+    atomic_add(halves, 2 * index + 1, (value >> 32) + carry)
+
+
+def sum_leaves(columns: Array, gradients: Gradients, trees: Trees, n_parts: int) -> None:
+    """`n_parts` blocks for each output."""
+    output, part = divmod(block_index(), n_parts)
+    sums, scales = trees.sums[output], gradients.scales[output]
+    halves = shared_array(np.uint32, 4 * min(trees.sizes[output], SHARED_NODES))
+    for index in range(thread_index(), len(halves), THREADS):
+        halves[index] = 0
+    barrier()
+    for row in range(part * THREADS + thread_index(), columns.shape[1], n_parts * THREADS):
+        units = fine_units(gradients.derivatives[output, row], scales)
+        leaf = trees.leaf_of_row[output, row] = _find_leaf(trees.nodes[output], columns, row)
+        for index in range(2):
+            if leaf < SHARED_NODES:
+                _add_in_halves(halves, 2 * leaf + index, units[index])
+            else:
+                atomic_add(sums, 2 * leaf + index, units[index])
+    barrier()
+    for index in range(thread_index(), len(halves) >> 1, THREADS):
+        total = halves[2 * index + 1] << 32 | halves[2 * index]
+        if total != 0:
+            atomic_add(sums, index, total)

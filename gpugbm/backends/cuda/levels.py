@@ -1,0 +1,95 @@
+"""How the kernels of one level find their nodes, without the host knowing the tree.
+
+A level's nodes are consecutive in each tree, siblings side by side. A *unit* is one tree's place
+for a pair of siblings; there are `width` for each tree, and the kernels skip those not in use.
+A root is the only child of its unit.
+"""
+
+from typing import NamedTuple
+
+from gpugbm.backends.cuda.warps import lane_index
+from gpugbm.compiler.arguments import Array, Int32
+from gpugbm.compiler.primitives import WARP, atomic_add, shuffle
+
+
+class Family(NamedTuple):
+    """A pair of siblings: their parent and its entries, which are none if neither may split."""
+
+    parent: Int32
+    begin: Int32
+    end: Int32
+    unused: Int32
+
+
+class Stretch(NamedTuple):
+    """One block's share of a node's entries."""
+
+    output: Int32
+    target: Int32  # a histogram's slot, or the node to partition
+    begin: Int32
+    end: Int32
+
+
+class Queue(NamedTuple):
+    """Work that one kernel lists for the next, whose grid is large enough for any length."""
+
+    length: Array  # (1,)
+    stretches: Array
+    stretch_rows: int
+
+
+class Frontier(NamedTuple):
+    level_starts: Array  # (max_depth + 1, outputs): the first node at each depth
+    families: Array  # Family, (outputs, pairs); the pair with left node k is at k // 2
+    cursors: Array  # int32, (outputs, 2 * pairs): the ends of what partitioning has yet to fill
+    n_rows: int
+
+
+class Level(NamedTuple):
+    """Some units of one depth. Child c of the unit `first_unit + u` has the slot 2 * u + c."""
+
+    depth: int
+    width: int
+    first_unit: int
+    parent_width: int  # 0 if the parents' histograms are not at hand to subtract from
+
+
+class Child(NamedTuple):
+    output: int
+    node: int
+    begin: int
+    end: int  # equal to `begin` if there is no such node to search
+    parent_slot: int  # BUILT if its histogram is summed from its rows
+
+
+BUILT = -1
+
+
+def child_in_slot(frontier: Frontier, level: Level, slot: int) -> Child:
+    output, position = divmod(level.first_unit + (slot >> 1), level.width)
+    side = slot & 1
+    if level.depth == 0:
+        return Child(output, 0, 0, 0 if side else frontier.n_rows, BUILT)
+    left = frontier.level_starts[level.depth, output] + 2 * position
+    if left >= frontier.level_starts[level.depth + 1, output]:
+        return Child(output, 0, 0, 0, BUILT)
+    parent, begin, end, _ = frontier.families[output, left >> 1]
+    middle = frontier.cursors[output, left - 1]
+    parent_slot = BUILT
+    if level.parent_width and side == int(middle - begin <= end - middle):  # the larger child
+        parent_position = parent - frontier.level_starts[level.depth - 1, output]
+        parent_slot = 2 * output * level.parent_width + parent_position
+    return Child(
+        output, left + side, middle if side else begin, end if side else middle, parent_slot
+    )
+
+
+def enqueue(queue: Queue, child: Child, target: int) -> None:
+    """List a node's entries in stretches. A whole warp calls it."""
+    count = (child.end - child.begin + queue.stretch_rows - 1) // queue.stretch_rows
+    first = atomic_add(queue.length, 0, count) if lane_index() == 0 else 0
+    first = shuffle(first, 0)
+    for index in range(lane_index(), count, WARP):
+        begin = child.begin + index * queue.stretch_rows
+        end = min(begin + queue.stretch_rows, child.end)
+        queue.stretches[first + index] = Stretch(child.output, target, begin, end)

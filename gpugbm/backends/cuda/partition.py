@@ -1,0 +1,95 @@
+"""Parting each node's entries between its children on the GPU, in one pass.
+
+Sums are exact, so the order within a child is free. A block claims room for its left entries
+from the front of the node's stretch, and for its right entries from the back.
+"""
+
+import numpy as np
+
+from gpugbm.backends.cuda.levels import Frontier, Queue
+from gpugbm.backends.cuda.warps import lane_index
+from gpugbm.backends.trees import Trees
+from gpugbm.compiler.arguments import Array
+from gpugbm.compiler.primitives import (
+    WARP,
+    atomic_add,
+    ballot,
+    barrier,
+    block_index,
+    count_bits,
+    select,
+    shared_array,
+    thread_index,
+)
+from gpugbm.maths.fixed_point import entry_row
+from gpugbm.maths.splits import Node, goes_right
+
+THREADS = 256
+WARPS = THREADS // WARP
+TURNS = 8  # entries for each thread
+STRETCH_ROWS = THREADS * TURNS
+SHARED_BYTES = 4 * 2 * WARPS
+
+
+def _position(turn: int) -> int:
+    """A warp's entries are consecutive, so a stretch keeps its order, and rows their locality."""
+    return ((thread_index() >> 5) * TURNS + turn) * WARP + lane_index()
+
+
+def _sides(entries: Array, column: Array, node: Node) -> int:
+    """Two bits a turn: 1 for left, 2 for right, 0 past the end. No load waits for another turn."""
+    sides = 0
+    for turn in range(TURNS):
+        entry = entries[min(_position(turn), len(entries) - 1)]
+        side = 1 + goes_right(node, column[entry_row(entry)])
+        sides |= select(_position(turn) < len(entries), side, 0) << 2 * turn
+    return sides
+
+
+def _votes(sides: int, turn: int, side: int) -> int:
+    return ballot(sides >> (2 * turn + side) & 1 != 0)
+
+
+def _claim_room(sides: int, cursors: Array) -> tuple[int, int]:
+    """Where this warp's left and right entries go."""
+    places, warp = shared_array(np.int32, 2 * WARPS), thread_index() >> 5
+    for side in range(2):
+        count = 0
+        for turn in range(TURNS):
+            count += count_bits(_votes(sides, turn, side))
+        if lane_index() == 0:
+            places[side * WARPS + warp] = count
+    barrier()
+    if thread_index() < 2:
+        side, total = thread_index(), 0
+        counts = places[side * WARPS : (side + 1) * WARPS]
+        for other in range(WARPS):
+            total += counts[other]
+        place = atomic_add(cursors, side, -total if side else total) - side * total
+        for other in range(WARPS):
+            counts[other], place = place, place + counts[other]
+    barrier()
+    return places[warp], places[WARPS + warp]
+
+
+def partition(
+    queue: Queue, frontier: Frontier, depth: int, trees: Trees, columns: Array, buffers: Array
+) -> None:
+    """A block for each stretch. The first also notes where the new level ends."""
+    if block_index() == 0:
+        for output in range(thread_index(), len(trees.sizes), THREADS):
+            frontier.level_starts[depth + 2, output] = trees.sizes[output]
+    if block_index() >= queue.length[0]:
+        return
+    output, index, begin, end = queue.stretches[block_index()]
+    node = trees.nodes[output, index]
+    entries, out = buffers[depth & 1, output][begin:end], buffers[(depth + 1) & 1, output]
+    sides = _sides(entries, columns[node.feature], node)
+    left, right = _claim_room(sides, frontier.cursors[output][node.left - 1 : node.left + 1])
+    earlier_lanes = (1 << lane_index()) - 1
+    for turn in range(TURNS):
+        lefts, rights, side = _votes(sides, turn, 0), _votes(sides, turn, 1), sides >> 2 * turn & 3
+        if side:
+            before = count_bits(select(side == 1, lefts, rights) & earlier_lanes)
+            out[select(side == 1, left, right) + before] = entries[_position(turn)]
+        left, right = left + count_bits(lefts), right + count_bits(rights)

@@ -1,0 +1,59 @@
+"""Streaming a host table through the device, in chunks of rows."""
+
+from collections.abc import Iterator
+
+import cupy
+import cupyx
+import numpy as np
+
+from gpugbm.backends.cpu.team import Team, share
+from gpugbm.compiler.arguments import Array
+
+CHUNK_BYTES = 32 << 20
+PIECE_BYTES = 1 << 20
+
+
+def _stage(team: Team, table: np.ndarray, rows: np.ndarray | range, out: np.ndarray) -> None:
+    """One thread's copy is slower than the bus, so the team shares it."""
+    n_pieces = min(team.size, out.nbytes // PIECE_BYTES + 1)
+
+    def copy(piece: int) -> None:
+        part = slice(*share(len(rows), piece, n_pieces))
+        chosen = rows[part]
+        out[part] = table[slice(chosen.start, chosen.stop) if isinstance(chosen, range) else chosen]
+
+    team.map(copy, range(n_pieces))
+
+
+def upload_chunks(
+    team: Team, table: np.ndarray, kept_rows: np.ndarray
+) -> Iterator[tuple[int, Array]]:
+    """Yields (first row, chunk on the device). Work on a chunk must go on the current stream.
+
+    While one pinned buffer is crossing the bus, the host fills the other.
+    """
+    rows = kept_rows if len(kept_rows) else range(len(table))
+    n_columns, stream = table.shape[1], cupy.cuda.get_current_stream()
+    chunk_rows = min(max(CHUNK_BYTES // (n_columns * table.itemsize), 1), len(rows))
+    by_columns = abs(table.strides[0]) < abs(table.strides[1])  # kept, to spare a transposition
+
+    def shaped(cells: Array) -> Array:
+        return cells.reshape(n_columns, -1).T if by_columns else cells.reshape(-1, n_columns)
+
+    on_device = cupy.empty(chunk_rows * n_columns, table.dtype)
+    pinned = [cupyx.empty_pinned(on_device.shape, table.dtype) for _ in range(2)]
+    sent = [stream.record(), stream.record()]
+    try:
+        for turn, first in enumerate(range(0, len(rows), chunk_rows)):
+            chosen = rows[first : first + chunk_rows]
+            staged, target = (
+                cells[: len(chosen) * n_columns] for cells in (pinned[turn % 2], on_device)
+            )
+            sent[turn % 2].synchronize()
+            _stage(team, table, chosen, shaped(staged))
+            target.set(staged, stream)
+            sent[turn % 2] = stream.record()
+            yield first, shaped(target)
+    finally:
+        for event in sent:  # before the pinned buffers go back to their pool
+            event.synchronize()

@@ -1,0 +1,109 @@
+"""A round's gradients, from floats to the entries that trees are grown from."""
+
+from typing import Any, NamedTuple
+
+from gpugbm.compiler.arguments import Array
+from gpugbm.compiler.primitives import atomic_add, float_bits
+from gpugbm.maths.elementary import MAGNITUDE_BITS, clamp, exponent_above, power_of_two
+from gpugbm.maths.fixed_point import (
+    DERIVATIVE_LIMIT,
+    LIMB_BITS,
+    OCTAVES,
+    SMALL_DATA_ROWS,
+    Derivatives,
+    Scales,
+    make_entry,
+    search_shift,
+    search_units,
+    shift_to_fit,
+)
+from gpugbm.maths.hashing import random_bits, stratified_row
+from gpugbm.objectives.objective import Summary
+
+OCTAVE_SAMPLE_ROWS = 1024
+
+
+class Examples(NamedTuple):
+    scores: Array  # (outputs, rows)
+    targets: Array  # (rows,)
+    weights: Array  # (rows,), or empty if all are 1
+
+
+class Gradients(NamedTuple):
+    derivatives: Array  # Derivatives, (outputs, rows)
+    peaks: Array  # (outputs, 2): the bits of the largest |gradient| and hessian
+    scales: Array  # Scales, (outputs,)
+    entries: Array  # (2, outputs, rows): the nodes at depth d are stretches of buffer d % 2
+
+
+class Settings(NamedTuple):
+    reg_lambda: float
+    min_child_weight: float
+    learning_rate: float
+    seed: int
+    fine_bits: int
+    useful_shift: int
+
+
+def weighted_derivatives(
+    derivatives: Any, examples: Examples, output: int, row: int, summary: Summary
+) -> Derivatives:
+    weight = examples.weights[row] if len(examples.weights) else 1.0
+    plain = derivatives(examples.scores[output, row], examples.targets[row], output, summary)
+    return Derivatives(clamp(plain.gradient * weight, DERIVATIVE_LIMIT), plain.hessian * weight)
+
+
+def magnitude(value: float) -> int:
+    """Bits that compare as absolute values do."""
+    return float_bits(value) & MAGNITUDE_BITS
+
+
+def count_octaves(output: int, draw: int, gradients: Gradients, octaves: Array, seed: int) -> None:
+    """Count how far below its peak each derivative of one sampled row lies."""
+    derivatives = gradients.derivatives[output]
+    row = derivatives[stratified_row(seed, draw, OCTAVE_SAMPLE_ROWS, len(derivatives))]
+    for part in range(2):
+        bits = magnitude(row[part])
+        octave = exponent_above(gradients.peaks[output, part]) - exponent_above(bits)
+        if bits != 0 and octave < OCTAVES:
+            atomic_add(octaves[output, part], octave, 1)
+
+
+def _search_shift(peak: int, octaves: Array, coarse: bool, settings: Settings) -> int:
+    if not coarse:
+        return shift_to_fit(peak, settings.fine_bits)
+    shift = search_shift(peak, octaves, settings.fine_bits, settings.useful_shift)
+    for octave in range(OCTAVES):
+        octaves[octave] = 0
+    return shift
+
+
+def choose_scales(
+    _: int, output: int, gradients: Gradients, octaves: Array, rounds: Array, settings: Settings
+) -> None:
+    """Set an output's scales, and clear its peaks and octaves for the next round."""
+    coarse = gradients.derivatives.shape[1] > SMALL_DATA_ROWS
+    peaks = gradients.peaks[output]
+    gradient_shift = _search_shift(peaks[0], octaves[output, 0], coarse, settings)
+    hessian_shift = _search_shift(peaks[1], octaves[output, 1], coarse, settings)
+    bits = max(gradient_shift + exponent_above(peaks[0]), hessian_shift + exponent_above(peaks[1]))
+    hessian_scale = power_of_two(hessian_shift)
+    min_hessian = settings.min_child_weight * hessian_scale
+    gradients.scales[output] = Scales(
+        power_of_two(gradient_shift),
+        hessian_scale,
+        power_of_two(shift_to_fit(peaks[0], settings.fine_bits)),
+        power_of_two(shift_to_fit(peaks[1], settings.fine_bits)),
+        settings.reg_lambda * hessian_scale,
+        min_hessian if min_hessian > 1.0 else 1.0,
+        1.0 if coarse else 0.0,
+        random_bits(random_bits(settings.seed, rounds[output]), output),
+        max((bits + LIMB_BITS - 1) // LIMB_BITS, 1),
+    )
+    peaks[0] = peaks[1] = 0
+    rounds[output] += 1
+
+
+def write_entry(output: int, row: int, gradients: Gradients) -> None:
+    units = search_units(gradients.derivatives[output], row, gradients.scales[output])
+    gradients.entries[0, output, row] = make_entry(row, units)

@@ -1,0 +1,28 @@
+"""What happens between boosting rounds."""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+PROGRESS_DELAY_SECONDS = 2.0
+
+
+def _is_watched() -> bool:
+    in_notebook = "ipykernel" in sys.modules
+    return in_notebook or (sys.stderr is not None and sys.stderr.isatty())
+
+
+@contextmanager
+def progress_bar(n_rounds: int) -> Iterator[Callable[[], object]]:
+    """Yields the function to call after each round. Only long fits that someone sees get a bar."""
+    if not _is_watched():
+        yield lambda: None
+        return
+    with warnings.catch_warnings(action="ignore"):  # without ipywidgets, a text bar will do
+        from tqdm.auto import tqdm
+
+    with tqdm(
+        total=n_rounds, desc="Boosting", unit="round", delay=PROGRESS_DELAY_SECONDS, leave=False
+    ) as bar:
+        yield bar.update

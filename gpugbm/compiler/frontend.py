@@ -1,0 +1,104 @@
+"""A Python function to unoptimised LLVM IR. All use of Numba's internals is here."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import llvmlite.binding as llvm
+from numba import njit, types
+from numba.core.registry import cpu_target
+from numba.extending import register_jitable
+
+from gpugbm.compiler import primitives
+from gpugbm.compiler.arguments import ArrayKind, TupleKind
+from gpugbm.compiler.lowering.arrays import ATOMIC_MAX, ArrayType
+
+# `_dbg_optnone` keeps Numba's x86 optimiser away, which would vectorise loops and duplicate
+# barriers. Each target optimises once, after everything is inlined.
+OPTIONS = {
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_dbg_optnone": True,
+    "_nrt": False,
+}
+
+
+class Body(NamedTuple):
+    """A function in Numba's calling convention: i32 (result*, exception*, parameters...)."""
+
+    source: str
+    name: str
+    parameters: list[str]  # LLVM types
+
+    def declaration(self) -> str:
+        """What a module needs in order to call the function."""
+        parameters = ", ".join(["ptr", "ptr", *self.parameters])
+        return f'{ATOMIC_MAX}\ndeclare i32 @"{self.name}"({parameters})'
+
+    def call(self) -> str:
+        """Instructions that call the function with the values %argument0, %argument1, ..."""
+        arguments = [f"{kind} %argument{index}" for index, kind in enumerate(self.parameters)]
+        return (
+            "%result = alloca [4 x i64]\n%exception = alloca ptr\n"
+            f'call i32 @"{self.name}"({", ".join(["ptr %result", "ptr %exception", *arguments])})'
+        )
+
+
+@cache
+def _register(function: FunctionType) -> None:
+    """Let compiled code call `function` and every plain function that it names."""
+    if function.__module__ == primitives.__name__:
+        return
+    register_jitable(**OPTIONS)(function)
+    _register_callees(function)
+
+
+def _register_callees(function: Any) -> None:
+    for name in function.__code__.co_names:
+        callee = function.__globals__.get(name)
+        if isinstance(callee, FunctionType) and callee is not function:
+            _register(callee)
+
+
+def _numba_type(kind: Any) -> types.Type:
+    if isinstance(kind, ArrayKind):
+        return ArrayType(*kind)
+    if isinstance(kind, TupleKind):
+        members = [_numba_type(member) for member in kind.members]
+        return types.BaseTuple.from_types(members, kind.container)
+    if isinstance(kind, FunctionType):
+        _register(kind)
+        cpu_target.typing_context.refresh()
+        return cpu_target.typing_context.resolve_value_type(kind)
+    return {int: types.int64, float: types.float64}[kind]
+
+
+def lower(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Body:
+    """Type and lower `function` for arguments of these kinds."""
+    _register_callees(function)
+    signature = tuple(map(_numba_type, kinds))
+    dispatcher = njit(no_cpython_wrapper=True, **OPTIONS)(function)
+    dispatcher.compile(signature)
+    name = dispatcher.overloads[signature].fndesc.mangled_name
+    source = re.sub(r"\bnoinline optnone\b", "alwaysinline", dispatcher.inspect_llvm(signature))
+    module = llvm.parse_assembly(source)
+    parameters = [str(argument.type) for argument in module.get_function(name).arguments]
+    return Body(source, name, parameters[2:])
+
+
+def optimise(sources: list[str], entry: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+    """Link IR for `machine`, and inline all of it into the function `entry`."""
+    module, *others = map(llvm.parse_assembly, sources)
+    for part in (module, *others):
+        part.triple, part.data_layout = machine.triple, str(machine.target_data)
+    for other in others:
+        module.link_in(other)
+    for symbol in (*module.functions, *module.global_variables):
+        if not symbol.is_declaration and symbol.name != entry:
+            symbol.linkage = "internal"
+    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
+    passes.getModulePassManager().run(module, passes)
+    module.verify()
+    return module

@@ -1,0 +1,72 @@
+"""Kernels for this machine's CPU: `void kernel(task, worker, words)` in C's calling convention."""
+
+import ctypes
+import hashlib
+import os
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import llvmlite.binding as llvm
+
+from gpugbm.compiler.arguments import describe
+from gpugbm.compiler.cache import compiled, compiler_lock
+
+# ctypes releases the GIL for the length of a call.
+_PROTOTYPE = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
+
+
+class HostKernel(NamedTuple):
+    address: int
+    call: Callable[[int, int, int], None]
+    engine: llvm.ExecutionEngine  # owns the code
+
+
+@cache
+def processor() -> tuple[str, str]:
+    """LLVM's name and feature list of the CPU to compile for."""
+    if name := os.environ.get("GPUGBM_CPU_NAME"):
+        return name, ""
+    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def _machine() -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    relocation = "static" if target.name.startswith("x86") else "default"
+    return target.create_target_machine(*processor(), opt=3, reloc=relocation, jit=True)
+
+
+def host_module(function: Callable[..., Any], kinds: tuple[Any, ...], name: str) -> llvm.ModuleRef:
+    """Optimised IR of `function(task, worker, *arguments)`, as the C function `name`."""
+    from gpugbm.compiler import frontend
+
+    body = frontend.lower(function, (int, int, *kinds))
+    loads = "\n".join(
+        f"%word{index} = getelementptr i64, ptr %words, i64 {index - 2}\n"
+        f"%argument{index} = load {kind}, ptr %word{index}"
+        for index, kind in enumerate(body.parameters)
+        if index >= 2
+    )
+    entry = f"""
+        {body.declaration()}
+        define void @{name}(i64 %argument0, i64 %argument1, ptr %words) {{
+            {loads}
+            {body.call()}
+            ret void
+        }}"""
+    return frontend.optimise([body.source, entry], name, _machine())
+
+
+@cache
+def host_kernel(function: Callable[..., Any], kinds: tuple[Any, ...]) -> HostKernel:
+    key = describe((function, kinds, llvm.get_process_triple(), processor()))
+    name = f"{function.__name__}_{hashlib.sha256(key.encode()).hexdigest()[:8]}"
+    with compiler_lock:
+        code = compiled(key, lambda: _machine().emit_object(host_module(function, kinds, name)))
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        address = engine.get_function_address(name)
+    return HostKernel(address, _PROTOTYPE(address), engine)

@@ -1,0 +1,113 @@
+"""CPU vectors, as portable LLVM IR: each machine's back end picks its own instructions."""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import models, register_model
+
+from gpugbm.compiler import primitives
+from gpugbm.compiler.lowering.arrays import ArrayType, pointer_to
+from gpugbm.compiler.lowering.registry import F64, I32, I64, Call, lowers
+from gpugbm.compiler.primitives import LANES
+
+
+class LanesType(types.Type):
+    def __init__(self, scalar: types.Type) -> None:
+        self.scalar = scalar
+        super().__init__(f"Lanes({scalar})")
+
+
+@register_model(LanesType)
+class LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: LanesType) -> None:
+        scalar = manager.lookup(lanes.scalar).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(scalar, LANES))
+
+
+INTEGERS, FLOATS, MASK = map(LanesType, (types.int64, types.float64, types.boolean))
+
+
+def _shuffle(call: Call, vector: ir.Value, positions: list[int]) -> ir.Value:
+    mask = ir.Constant(ir.VectorType(I32, len(positions)), positions)
+    return call.builder.shuffle_vector(vector, vector, mask)
+
+
+@lowers(primitives.broadcast, INTEGERS, types.int64)
+@lowers(primitives.broadcast, FLOATS, types.float64)
+def _spread(call: Call, value: ir.Value) -> ir.Value:
+    if isinstance(value.type, ir.VectorType):
+        return value
+    single = call.builder.insert_element(ir.VectorType(value.type, 1)(ir.Undefined), value, I32(0))
+    return _shuffle(call, single, [0] * LANES)
+
+
+def _common(*operands: types.Type) -> LanesType | None:
+    """Lanes combine only with lanes or scalars of their own number type."""
+    scalars = {getattr(operand, "scalar", operand) for operand in operands}
+    return LanesType(scalars.pop()) if len(scalars) == 1 else None
+
+
+def _binary(function: Any, on_integers: str | None, on_floats: str | None, *prefix: str) -> None:
+    def result(left: types.Type, right: types.Type) -> LanesType | None:
+        return MASK if prefix and _common(left, right) else _common(left, right)
+
+    @lowers(function, result, LanesType, LanesType)
+    @lowers(function, result, LanesType, types.Number)
+    @lowers(function, result, types.Number, LanesType)
+    def emit(call: Call, left: ir.Value, right: ir.Value) -> ir.Value:
+        left, right = _spread(call, left), _spread(call, right)
+        instruction = on_floats if left.type.element == F64 else on_integers
+        return getattr(call.builder, str(instruction))(*prefix, left, right)
+
+
+_binary(operator.add, "add", "fadd")
+_binary(operator.sub, "sub", "fsub")
+_binary(operator.mul, "mul", "fmul")
+_binary(operator.truediv, None, "fdiv")
+_binary(operator.and_, "and_", None)
+_binary(operator.or_, "or_", None)
+_binary(operator.gt, "icmp_signed", "fcmp_ordered", ">")
+_binary(operator.ge, "icmp_signed", "fcmp_ordered", ">=")
+_binary(operator.ne, "icmp_signed", "fcmp_unordered", "!=")
+
+
+@lowers(primitives.select, lambda _, *sides: _common(*sides), LanesType, types.Type, types.Type)
+def _select(call: Call, mask: ir.Value, if_true: ir.Value, if_false: ir.Value) -> ir.Value:
+    return call.builder.select(mask, _spread(call, if_true), _spread(call, if_false))
+
+
+@lowers(primitives.to_float, FLOATS, LanesType)
+def _to_float(call: Call, integers: ir.Value) -> ir.Value:
+    return call.builder.sitofp(integers, ir.VectorType(F64, LANES))
+
+
+@lowers(primitives.any_lane, types.boolean, LanesType)
+def _any_lane(call: Call, mask: ir.Value) -> ir.Value:
+    bits = call.builder.bitcast(mask, ir.IntType(LANES))
+    return call.builder.icmp_unsigned("!=", bits, bits.type(0))
+
+
+@lowers(operator.getitem, lambda lanes, _: lanes.scalar, LanesType, types.int64)
+def _lane(call: Call, lanes: ir.Value, index: ir.Value) -> ir.Value:
+    return call.builder.extract_element(lanes, index)
+
+
+def _as_vector(call: Call, pointer: ir.Value, length: int) -> ir.Value:
+    return call.builder.bitcast(pointer, ir.VectorType(I64, length).as_pointer())
+
+
+@lowers(primitives.load_pairs, types.UniTuple(INTEGERS, 2), ArrayType)
+def _load_pairs(call: Call, array: ir.Value) -> ir.Value:
+    both = call.builder.load(_as_vector(call, pointer_to(call, array), 2 * LANES), align=8)
+    return call.pack([_shuffle(call, both, list(range(odd, 2 * LANES, 2))) for odd in (0, 1)])
+
+
+@lowers(primitives.add_pair, types.void, ArrayType, types.int64, types.int64, types.int64)
+def _add_pair(call: Call, array: ir.Value, index: ir.Value, *values: ir.Value) -> None:
+    builder, pair = call.builder, ir.VectorType(I64, 2)(ir.Undefined)
+    for position, value in enumerate(values):
+        pair = builder.insert_element(pair, value, I32(position))
+    pointer = _as_vector(call, pointer_to(call, array, index), 2)
+    builder.store(builder.add(builder.load(pointer, align=8), pair), pointer, align=8)

@@ -1,0 +1,6 @@
+"""The scikit-learn estimators."""
+
+from gpugbm.estimators.classifier import GBMClassifier
+from gpugbm.estimators.regressor import GBMRegressor
+
+__all__ = ["GBMClassifier", "GBMRegressor"]
