@@ -38,10 +38,11 @@ if hasattr(os, "register_at_fork"):
 
 @cache
 def _source_digest() -> str:
-    """Any source file can be inlined into any kernel, so all of them are part of every key."""
+    """A kernel inlines functions from many files, so all that hold any are part of every key."""
     digest = hashlib.sha256(f"{version('numba')} {version('llvmlite')}".encode())
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(path.read_bytes())
+        if path.parent.name not in ("cli", "estimators"):
+            digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 
 
