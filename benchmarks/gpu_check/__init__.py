@@ -1,0 +1,1 @@
+"""Everything that needs a real GPU. __main__.py runs the other modules, each as a process."""

@@ -1,0 +1,28 @@
+"""Results as text."""
+
+from collections.abc import Sequence
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.1f} ms"
+
+
+def table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
+    """A Markdown table that also lines up on a terminal. The first row is the header.
+
+    The columns after the first `text_columns` hold numbers, and are aligned to the right.
+    """
+    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
+    rule = [
+        "-" * (width - 1) + ("-" if column < text_columns else ":")
+        for column, width in enumerate(widths)
+    ]
+
+    def line(cells: Sequence[str]) -> str:
+        padded = (
+            cell.ljust(widths[column]) if column < text_columns else cell.rjust(widths[column])
+            for column, cell in enumerate(cells)
+        )
+        return f"| {' | '.join(padded)} |"
+
+    return "\n".join(map(line, [rows[0], rule, *rows[1:]]))
