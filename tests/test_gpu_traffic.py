@@ -1,0 +1,117 @@
+"""What a fit costs a GPU in launches, waits, transfers and memory, as the emulator counts them."""
+
+import gc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from gpugbm.backends.history import BATCH_ROUNDS
+from tests.checks import fit_like_cpu, variant
+from tests.data import mixed
+from tests.devices import cuda_module, emulated_gpu
+
+
+def counts_of(emulated, action, *arguments):
+    emulated.emulator.reset_counts()
+    action(*arguments)
+    return replace(emulated.emulator.counts)
+
+
+def cost_of_a_round(emulated, model, X, y):
+    one, two = (counts_of(emulated, variant(model, n_estimators=n).fit, X, y) for n in (1, 2))
+    names = ("launches", "graph_launches", "syncs", "uploads", "downloads")
+    return {name: getattr(two, name) - getattr(one, name) for name in names}
+
+
+@pytest.mark.parametrize(("n_classes", "depth"), [(0, 1), (0, 6), (0, 8), (4, 3)])
+def test_a_round_is_three_graphs_and_no_wait(emulated, n_classes, depth):
+    model = (emulated.classifier if n_classes else emulated.regressor)(max_depth=depth)
+    assert cost_of_a_round(emulated, model, *mixed(300, 3, n_classes)) == {
+        "launches": 5 * depth + 6,
+        "graph_launches": 3,
+        "syncs": 0,
+        "uploads": 0,
+        "downloads": 0,
+    }
+
+
+def test_one_wait_for_each_level_beyond_the_pool(emulated, monkeypatch):
+    two_pairs_a_level = 2 * 2 * 2 * cuda_module("histogram").GROUP_WORDS * 8
+    monkeypatch.setattr(cuda_module("grow"), "POOL_BYTES", two_pairs_a_level)
+    x = np.arange(256.0)
+    model = emulated.regressor(max_depth=5, reg_lambda=0)
+    assert cost_of_a_round(emulated, model, x[:, None], x)["syncs"] == 2
+
+
+def test_trees_are_fetched_in_batches(emulated):
+    model, data = emulated.regressor(max_depth=1), mixed(50, 1)
+    one, full, more = (
+        counts_of(emulated, variant(model, n_estimators=n).fit, *data).syncs
+        for n in (1, BATCH_ROUNDS, BATCH_ROUNDS + 1)
+    )
+    assert one == full < more <= full + 2
+
+
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_cupy_input_stays_on_the_device(emulated, n_classes):
+    X, y = mixed(20_000, 2, n_classes)
+    data = [emulated.array(array) for array in (X, y, np.arange(len(y)) % 3)]
+    model = (emulated.classifier if n_classes else emulated.regressor)(n_estimators=1, max_depth=2)
+    fitting = counts_of(emulated, model.fit, *data)
+    assert fitting.download_bytes + fitting.upload_bytes < len(y)
+    assert counts_of(emulated, model.predict, data[0]).download_bytes == 0
+
+
+def test_host_input_is_uploaded_once(emulated):
+    X, y = mixed(2000, 20)
+    model = emulated.regressor(n_estimators=1, max_depth=1)
+    sampled_keys = X.size * 8
+    uploaded = counts_of(emulated, model.fit, X, y).upload_bytes
+    assert X.nbytes <= uploaded < X.nbytes + y.nbytes + sampled_keys + 1000
+
+
+def test_cupy_input_gets_cupy_output(gpu):
+    X, y = mixed(200, 3, n_classes=3)
+    table = gpu.array(X)
+    model = gpu.classifier(n_estimators=2, max_depth=2).fit(table, gpu.array(y))
+    for method in (model.predict, model.predict_proba, model.decision_function, model.apply):
+        assert isinstance(method(X), np.ndarray)
+        assert_array_equal(method(table).get(), method(X))
+    assert_array_equal(list(model.staged_predict_proba(table))[-1].get(), model.predict_proba(X))
+    assert model.score(table, gpu.array(y)) == model.score(X, y)
+
+
+def test_the_callers_stream_is_waited_for_and_left_current(gpu):
+    X, y = mixed(200, 3)
+    expected = gpu.regressor(n_estimators=2, max_depth=2).fit(X, y)
+    with gpu.xp.cuda.Stream(non_blocking=True) as stream:
+        table = gpu.array(X / 2) * 2
+        model = variant(expected).fit(table, y)
+        for stage in model.staged_predict(table):
+            assert gpu.xp.cuda.get_current_stream() == stream
+            predicted = stage.get()
+    assert_array_equal(predicted, expected.predict(X))
+
+
+def test_fitted_models_hold_no_device_memory(gpu):
+    pool, (X, y) = gpu.xp.get_default_memory_pool(), mixed(200, 3, n_classes=3)
+    gc.collect()
+    before = pool.used_bytes()
+    gc.disable()  # memory must come back at once, not when a cycle is collected
+    try:
+        models = [gpu.classifier(n_estimators=1, max_depth=2).fit(X, y) for _ in range(3)]
+        models[0].predict_proba(X)
+        assert pool.used_bytes() == before
+    finally:
+        gc.enable()
+
+
+def test_a_fit_too_large_fails_clearly_and_the_next_works():
+    with emulated_gpu(memory_bytes=2 << 20) as gpu:
+        model = gpu.regressor(n_estimators=1, max_depth=2)
+        with pytest.raises(MemoryError, match=r"(?i)memory"):
+            model.fit(*mixed(30_000, 20))
+        assert not hasattr(model, "forest_")
+        fit_like_cpu(model, *mixed(200, 3))

@@ -1,0 +1,135 @@
+"""The PTX of every GPU kernel, and what NVIDIA's assembler makes of it."""
+
+import inspect
+import re
+import shutil
+import subprocess
+import sysconfig
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+
+import gpugbm
+from gpugbm.compiler.arguments import describe
+from gpugbm.compiler.ptx import kernel_ptx
+from tests.data import mixed
+from tests.devices import cuda_module, emulated_gpu
+
+REGISTERS_PER_BLOCK = 65_536
+
+
+def use_every_kernel(gpu):
+    for n_classes in (0, 2, 3):
+        X, y = mixed(50, 2, n_classes)
+        model = (gpu.classifier if n_classes else gpu.regressor)(n_estimators=1, max_depth=2)
+        for place in (np.asarray, gpu.array):
+            model.fit(place(X), place(y.astype(np.float32)), place(np.arange(50) % 3))
+            getattr(model, "predict_proba", model.predict)(place(X))
+            model.apply(place(X))
+
+
+def function_names(kind):
+    if isinstance(kind, tuple):
+        return [name for member in kind for name in function_names(member)]
+    return [kind.__name__] if inspect.isfunction(kind) else []
+
+
+@cache
+def kernels():
+    """{name: (PTX, threads in a block)}. A name lists the functions that were compiled in."""
+    with emulated_gpu() as gpu:
+        launch = cuda_module("launch")
+        with patch.object(launch, "_load", wraps=launch._load) as load:
+            use_every_kernel(gpu)
+        found = {}
+        for function, kinds, threads in {call.args[:3] for call in load.call_args_list}:
+            name = "/".join(function_names((function, kinds)))
+            assert name not in found, f"compiled twice: {describe((function, kinds))}"
+            found[name] = kernel_ptx(function, kinds, threads).decode(), threads
+    return dict(sorted(found.items()))
+
+
+def tool(name):
+    wheels = find_spec("nvidia")
+    roots = wheels.submodule_search_locations if wheels else []
+    folders = [folder for root in roots for folder in Path(root).glob("cu*/bin")]
+    for folder in (*folders, sysconfig.get_path("scripts"), None):
+        if path := shutil.which(name, path=folder):
+            return path
+    return pytest.skip(f"{name} is not installed; on Linux it comes with the `test` extra")
+
+
+def output_of(name, *arguments):
+    result = subprocess.run([tool(name), *arguments], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout + result.stderr
+
+
+@pytest.fixture(params=["sm_75", "sm_90", "newest"])
+def target(request):
+    if request.param != "newest":
+        return request.param
+    numbers = re.findall(r"'sm_(\d+)'", output_of("ptxas", "--help"))
+    return f"sm_{max(map(int, numbers))}"
+
+
+def assemble(name, target, folder):
+    """The assembler's report, and the file of machine code."""
+    source, binary = folder / "kernel.ptx", folder / "kernel.cubin"
+    source.write_text(kernels()[name][0])
+    return output_of("ptxas", "-v", f"-arch={target}", source, "-o", binary), binary
+
+
+def test_every_kernel_in_the_source_is_collected():
+    source = "".join(path.read_text() for path in Path(gpugbm.__file__).parent.rglob("*.py"))
+    launched = re.findall(r"(?<!def )\b(?:Launch|each|each_alone)\(\s*(?:\w+\.)?(\w+),", source)
+    collected = {part for name in kernels() for part in name.split("/")}
+    assert len(launched) > 15
+    assert set(launched) - {"self"} <= collected
+
+
+def test_ptx_suits_the_oldest_card_and_driver():
+    for name, (ptx, threads) in kernels().items():
+        assert re.search(r"^\.version 8\.0$", ptx, re.M), name
+        assert re.search(r"^\.target sm_75$", ptx, re.M), name
+        assert re.search(rf"^\.maxntid {threads}\b", ptx, re.M), name
+
+
+def test_ptx_rounds_as_the_cpu_does():
+    for name, (ptx, _) in kernels().items():
+        assert not re.findall(r"\bfma\.|\bmad\S*\.f\d\d|\.approx|\.ftz", ptx), name
+        # Without a rounding mode, the assembler is free to fuse them.
+        assert not re.findall(r"\b(?:add|sub|mul)\.f\d\d", ptx), name
+
+
+def test_ptx_has_no_calls_or_local_memory():
+    for name, (ptx, _) in kernels().items():
+        assert not re.findall(r"\.local\b|\bcall\b", ptx), name
+
+
+def test_kernels_fit_their_registers(target, tmp_path):
+    faults = {}
+    for name, (_, threads) in kernels().items():
+        report, _ = assemble(name, target, tmp_path)
+        registers = int(re.search(r"Used (\d+) registers", report)[1])
+        print(f"{target} {name}: {registers} registers x {threads} threads")
+        local = re.findall(r"(\d+) bytes (?:stack frame|spill)", report)
+        if set(local) != {"0"} or -(-registers // 8) * 8 * threads > REGISTERS_PER_BLOCK:
+            faults[name] = report
+    assert not faults
+
+
+def test_the_histogram_has_wide_loads_and_native_atomics(target, tmp_path):
+    code = output_of("nvdisasm", assemble("sum_histograms", target, tmp_path)[1])
+    assert re.search(r"\bLDG\S*\.128", code)
+    assert "ATOMS.ADD" in code
+    assert not re.findall(r"ATOM\S*\.CAS\S*", code)
+
+
+def test_leaf_sums_have_native_atomics(target, tmp_path):
+    code = output_of("nvdisasm", assemble("sum_leaves", target, tmp_path)[1])
+    assert not re.findall(r"ATOM\S*\.CAS\S*", code)
