@@ -14,13 +14,15 @@ def boost(
     data: Dataset,
     objective: Objective,
     parameters: Parameters,
-    after_round: Callable[[], object],
+    after_round: Callable[[Trainer], bool] = lambda trainer: False,
 ) -> Forest:
+    """`after_round` returns True to stop."""
     best_constant = objective.start(data.targets, data.weights)
     trainer = Trainer(backend, data, objective, parameters, best_constant)
     for _ in range(parameters.n_estimators):
         trainer.compute_gradients()
         trainer.grow_trees()
         trainer.add_shrunk_trees()
-        after_round()
+        if after_round(trainer):
+            break
     return trainer.forest()

@@ -4,8 +4,16 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 PROGRESS_DELAY_SECONDS = 2.0
+
+
+class Round(NamedTuple):
+    """What a callback is given after each round. It returns True to stop."""
+
+    iteration: int  # from 0
+    metrics: dict[str, dict[str, float]]  # by the name of the rows, then of the metric
 
 
 def _is_watched() -> bool:
@@ -14,7 +22,7 @@ def _is_watched() -> bool:
 
 
 @contextmanager
-def progress_bar(n_rounds: int) -> Iterator[Callable[[], object]]:
+def progress_bar(n_rounds: int | None) -> Iterator[Callable[[], object]]:
     """Yields the function to call after each round. Only long fits that someone sees get a bar."""
     if not _is_watched():
         yield lambda: None

@@ -10,8 +10,14 @@ from typing import Any
 import numpy as np
 
 MAX_ROWS = 2**31 - 1
+MAX_COLUMNS = 2**28
 MAX_CLASSES = 8192
 MAX_DEPTH = 64
+AUTO = "auto"
+
+
+def is_auto(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value == AUTO)
 
 
 def _is_integer(value: Any) -> bool:
@@ -22,51 +28,144 @@ def _is_finite(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
-def _parameter(default: Any, allowed: str, accepts: Callable[[Any], Any], meaning: str) -> Any:
-    return field(
-        default=default, metadata={"allowed": allowed, "accepts": accepts, "help": meaning}
-    )
+def _parameter(
+    default: Any,
+    allowed: str,
+    accepts: Callable[[Any], Any],
+    meaning: str,
+    kind: type | None = None,
+) -> Any:
+    """`kind` is the type of a value on the command line; None if it cannot be given there."""
+    about = {"allowed": allowed, "accepts": accepts, "help": meaning, "kind": kind}
+    return field(default=default, metadata=about)
 
 
-def _integer(default: int, low: int, high: int, meaning: str) -> Any:
-    allowed = f"an integer from {low:,} to {high:,}"
-    return _parameter(default, allowed, lambda n: _is_integer(n) and low <= n <= high, meaning)
+def _tunable(plain: Any, allowed: str, accepts: Callable[[Any], Any], meaning: str) -> Any:
+    """A parameter that the default recipe chooses, and that is `plain` in plain boosting."""
+    about = {
+        "allowed": f'"auto" or {allowed}',
+        "accepts": lambda value: is_auto(value) or accepts(value),
+        "help": meaning,
+        "kind": type(plain),
+        "plain": plain,
+    }
+    return field(default=AUTO, metadata=about)
 
 
-def _non_negative(default: float, meaning: str) -> Any:
-    return _parameter(default, "a number from 0 up", lambda x: _is_finite(x) and x >= 0, meaning)
+def _integers(low: int, high: int) -> tuple[str, Callable[[Any], bool]]:
+    return f"an integer from {low:,} to {high:,}", lambda n: _is_integer(n) and low <= n <= high
+
+
+def _choices(*names: str) -> tuple[str, Callable[[Any], bool]]:
+    allowed = " or ".join(f'"{name}"' for name in names)
+    return allowed, lambda name: isinstance(name, str) and name in names
+
+
+def _or_none(allowed: str, accepts: Callable[[Any], Any]) -> tuple[str, Callable[[Any], bool]]:
+    return f"None or {allowed}", lambda value: value is None or accepts(value)
+
+
+def _is_metric(value: Any) -> bool:
+    listed = value if isinstance(value, list | tuple) and value else [value]
+    return all(isinstance(one, str) or callable(one) for one in listed)
+
+
+_NON_NEGATIVE = "a number from 0 up", lambda x: _is_finite(x) and x >= 0
+_SHARE = "a number above 0 and at most 1", lambda x: _is_finite(x) and 0 < x <= 1
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Parameters:
     """The estimators inherit these fields, and with them their constructor."""
 
-    n_estimators: int = _integer(
-        100, 1, 10**7, "Boosting rounds. With three or more classes, each grows a tree per class."
+    n_estimators: Any = _tunable(
+        100,
+        *_integers(1, 10**7),
+        'Boosting rounds. A number means plain boosting. With "auto", the estimator chooses the '
+        'rounds and every other parameter that is "auto".',
     )
-    learning_rate: float = _parameter(
+    learning_rate: Any = _tunable(
         0.1,
         "a number above 0",
         lambda rate: _is_finite(rate) and rate > 0,
         "The factor that shrinks each tree before it is added.",
     )
-    max_depth: int = _integer(6, 1, MAX_DEPTH, "The most splits between a root and a leaf.")
-    max_bin: int = _integer(
-        255,
-        2,
-        256,
-        "The most bins for a column's values. Missing values have one more, and a column has 256 "
-        "in all, so 256 gives the same as 255.",
+    max_depth: Any = _tunable(6, *_integers(1, MAX_DEPTH), "The most splits from a root to a leaf.")
+    reg_lambda: Any = _tunable(1.0, *_NON_NEGATIVE, "L2 penalty on leaf values.")
+    min_child_weight: Any = _tunable(
+        1.0,
+        *_NON_NEGATIVE,
+        "The least sum of hessians in a leaf. Under squared error, a typical row counts 1.",
     )
-    reg_lambda: float = _non_negative(1.0, "L2 penalty on leaf values.")
-    min_child_weight: float = _non_negative(
-        1.0, "The least sum of hessians in a leaf. Under squared error, a typical row counts 1."
+    subsample: Any = _tunable(1.0, *_SHARE, "Each row's chance of being used in a round.")
+    colsample_bytree: float = _parameter(
+        1.0, *_SHARE, "The share of the features that a tree may use.", float
+    )
+    colsample_bynode: Any = _tunable(
+        1.0, *_SHARE, "The share of its tree's features that a split may use."
+    )
+    thresholds: Any = _tunable(
+        "best",
+        *_choices("best", "random"),
+        "Whether a split tries every threshold of a feature, or one drawn at random.",
+    )
+    max_bin: int = _parameter(
+        255,
+        *_integers(2, 256),
+        "The most bins for a numeric column's values. Missing values have one more, and a column "
+        "has 256 in all, so 256 gives the same as 255.",
+        int,
+    )
+    categorical_features: Any = _parameter(
+        None,
+        *_or_none(
+            "a list of names, positions or booleans",
+            lambda marks: np.ndim(marks) == 1 and not isinstance(marks, str),
+        ),
+        "Columns of numbers that are categories. Text and categorical columns need no mark.",
+        list,
+    )
+    early_stopping_rounds: int | None = _parameter(
+        None,
+        *_or_none(*_integers(1, 10**7)),
+        "Stop after this many rounds with no gain in the last metric on the last eval_set, or on a "
+        "holdout if there is none, and keep the best round.",
+        int,
+    )
+    eval_metric: Any = _parameter(
+        None,
+        *_or_none("a name, a callable or a list of those", _is_metric),
+        "What to measure: rmse or mae; logloss, error, auc or average_precision; or a function "
+        "(y_true, y_pred). None is rmse or logloss.",
+        list,
+    )
+    validation_fraction: float = _parameter(
+        0.1,
+        "a number between 0 and 1",
+        lambda share: _is_finite(share) and 0 < share < 1,
+        "The share of the rows, or of the groups, in a holdout.",
+        float,
+    )
+    holdout: str = _parameter(
+        "random",
+        *_choices("random", "last"),
+        'Which rows are held out. "last" is for rows in time order.',
+        str,
+    )
+    callbacks: Any = _parameter(
+        None,
+        *_or_none(
+            "a list of callables",
+            lambda calls: isinstance(calls, list | tuple) and all(map(callable, calls)),
+        ),
+        "Functions called with a gpugbm.Round after each round. One that returns True stops it.",
     )
     device: str = _parameter(
         "auto",
         '"auto", "cpu", "cuda" or "cuda:<index>"',
         lambda name: isinstance(name, str) and re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", name),
         'Where to train. "auto" takes a working GPU for large inputs; "cuda" never falls back.',
+        str,
     )
     n_jobs: int | None = _parameter(
         None,
@@ -74,6 +173,7 @@ class Parameters:
         lambda jobs: jobs is None or (_is_integer(jobs) and 0 < abs(jobs) <= 1024),
         "The most CPU threads. None takes OMP_NUM_THREADS or else every core that the process may "
         "use; -1 is every core, -2 all but one. The model does not depend on it.",
+        int,
     )
     random_state: int | np.random.RandomState | None = _parameter(
         None,
@@ -83,18 +183,51 @@ class Parameters:
             or isinstance(seed, np.random.RandomState)
             or (_is_integer(seed) and 0 <= seed < 2**63)
         ),
-        "Seeds the rounding of gradients and the sample that places bin edges, both used only on "
-        "large data. None is the same as 0, so fits repeat.",
+        "Seeds sampling, folds and, on large data, bin edges and the rounding of gradients. None "
+        "is the same as 0, so fits repeat.",
+        int,
+    )
+
+
+def _is_class_weight(weights: Any) -> bool:
+    if isinstance(weights, dict):
+        return all(_is_finite(weight) and weight >= 0 for weight in weights.values())
+    return isinstance(weights, str) and weights == "balanced"
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ClassifierParameters(Parameters):
+    class_weight: Any = _parameter(
+        None,
+        *_or_none('"balanced" or a dict of weights from 0 up', _is_class_weight),
+        'A factor for the weights of each class. "balanced" gives the classes equal totals.',
+        str,
     )
 
 
 def check_parameters(parameters: Parameters) -> None:
-    for parameter in fields(Parameters):
+    for parameter in fields(parameters):
         value, about = getattr(parameters, parameter.name), parameter.metadata
         if not about["accepts"](value):
             raise ValueError(f"{parameter.name} must be {about['allowed']}, not {value!r}")
 
 
+def tunables(parameters: Parameters) -> dict[str, Any]:
+    return {name: getattr(parameters, name) for name in PLAIN}
+
+
+def resolved(parameters: Parameters, **choices: Any) -> Parameters:
+    """A copy with each "auto" replaced by its choice, or else by its plain value."""
+    values = {
+        parameter.name: getattr(parameters, parameter.name) for parameter in fields(Parameters)
+    }
+    chosen = {name: value for name, value in (PLAIN | choices).items() if is_auto(values[name])}
+    return Parameters(**values | chosen)
+
+
 def seed_of(parameters: Parameters) -> int:
     state = parameters.random_state
     return int(state.randint(2**31 - 1) if isinstance(state, np.random.RandomState) else state or 0)
+
+
+PLAIN = {one.name: one.metadata["plain"] for one in fields(Parameters) if "plain" in one.metadata}

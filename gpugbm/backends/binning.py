@@ -4,16 +4,29 @@ A column that looks few-valued in the sample gets a bin for each value. If the p
 values in it, they join the sample and the column is binned again.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from gpugbm.backends.protocol import Backend, BinningPass, Dataset, Labels, blocks_for
+from gpugbm.backends.sparse_binning import bin_sparse, bin_sparse_like
 from gpugbm.compiler.arguments import Array
 from gpugbm.maths.hashing import stratified_row
-from gpugbm.maths.keys import MISSING_KEY, key_of
+from gpugbm.maths.keys import INFINITY_KEY, MISSING_KEY, key_of
 from gpugbm.maths.splits import BINS, LAST_BIN
-from gpugbm.tables.bins import UNSCRAMBLE, UNSEEN_SLOTS, Edges
+from gpugbm.tables.bins import (
+    UNSCRAMBLE,
+    UNSEEN_SLOTS,
+    Bins,
+    DenseBins,
+    Edges,
+    Features,
+    SparseBins,
+    empty_edges,
+    used_bounds,
+)
 from gpugbm.tables.edges import choose_edges
-from gpugbm.tables.matrix import Matrix, matrix_of, read_cell
+from gpugbm.tables.matrix import Matrix, Table, is_sparse, matrix_of
 
 SAMPLE_ROWS = 2**16
 GATHER_ROWS = 16
@@ -39,23 +52,29 @@ def _gather_block(
     _: int, block: int, matrix: Matrix, rows: Array, columns: Array, out: Array
 ) -> None:
     for index in range(len(columns)):
+        column = matrix.column(columns[index])
         for draw in range(block * GATHER_ROWS, min((block + 1) * GATHER_ROWS, len(rows))):
-            out[index, draw] = key_of(read_cell(matrix, rows[draw], columns[index]), MISSING_KEY)
+            out[index, draw] = key_of(column.at(rows[draw]), MISSING_KEY)
 
 
-def gather_resident_keys(backend: Backend, table: Array, rows: Array, columns: Array) -> Array:
+def gather_resident_keys(backend: Backend, table: Table, rows: Array, columns: Array) -> Array:
     """`Backend.gather_keys` for a table that is on the backend's device."""
     keys = backend.xp.empty((len(columns), len(rows)), np.int64)
-    n_blocks = blocks_for(len(rows), GATHER_ROWS)
-    backend.each(_gather_block, (1, n_blocks), matrix_of(table), rows, columns, keys)()
+    matrix, n_blocks = matrix_of(table, backend.to_device), blocks_for(len(rows), GATHER_ROWS)
+    backend.each(_gather_block, (1, n_blocks), matrix, rows, columns, keys)()
     return keys
 
 
 def _place_edges(
-    backend: Backend, table: Array, rows: Array, work: BinningPass, max_bins: int, again: bool
+    backend: Backend,
+    table: Table,
+    rows: Array,
+    pending: Array,
+    work: BinningPass,
+    max_bins: int,
+    again: bool,
 ) -> None:
-    xp, edges = backend.xp, work.edges
-    pending, batch = xp.flatnonzero(work.pending), backend.sample_batch_keys // len(rows)
+    xp, edges, batch = backend.xp, work.edges, backend.sample_batch_keys // len(rows)
     for first in range(0, len(pending), batch):
         columns = pending[first : first + batch]
         keys = backend.gather_keys(table, rows, columns)
@@ -67,31 +86,83 @@ def _place_edges(
         backend.each_alone(choose_edges, len(columns), keys, columns, edges, max_bins, partial)()
 
 
-def make_dataset(
-    backend: Backend, table: Array, labels: Labels, max_bin: int, seed: int
-) -> Dataset:
-    xp, (targets, weights, kept_rows) = backend.xp, labels
-    n_rows, n_features = len(targets), table.shape[1]
-    rows = _sample_rows(backend, n_rows, weights, seed)
-    rows = kept_rows[rows] if len(kept_rows) else rows
-    edges = Edges(
-        bounds=xp.empty((n_features, BINS), np.int64),
-        values=xp.empty((n_features, BINS), np.int64),
-        n_bins=xp.empty(n_features, np.int64),
-        exact=xp.empty(n_features, np.int64),
-    )
+def _number_categories(backend: Backend, edges: Edges, levels: Mapping[int, int]) -> None:
+    """Give each code from 1 up a bin of that number, and code 0 the missing bin."""
+    columns, n_levels = np.array(list(levels.items())).T
+    keys = np.arange(BINS, dtype=np.float64).view(np.int64)
+    bounds = np.where(np.arange(BINS) < np.maximum(n_levels, 1)[:, None], keys, INFINITY_KEY)
+    chosen = backend.to_device(columns.copy())
+    edges.bounds[chosen] = backend.to_device(bounds)
+    edges.n_bins[chosen] = backend.to_device(np.maximum(n_levels, 1) + 1)
+    edges.exact[chosen] = 0
+
+
+def _bin_dense(
+    backend: Backend,
+    table: Table,
+    labels: Labels,
+    levels: Mapping[int, int],
+    max_bins: int,
+    seed: int,
+) -> tuple[DenseBins, Features]:
+    xp, n_rows, n_features = backend.xp, len(labels.targets), table.shape[1]
+    rows = _sample_rows(backend, n_rows, labels.weights, seed)
+    rows = labels.kept_rows[rows] if len(labels.kept_rows) else rows
+    edges = empty_edges(xp, n_features)
     work = BinningPass(
         edges,
         backend.empty_bins(n_rows, n_features),
         pending=xp.ones(n_features, np.int64),
         unseen=xp.empty((n_features if n_rows > SAMPLE_ROWS else 0, UNSEEN_SLOTS), np.int64),
     )
-    again = False
+    categorical = np.isin(np.arange(n_features), list(levels))
+    if levels:
+        _number_categories(backend, edges, levels)
+    columns, again = backend.to_device(np.flatnonzero(~categorical)), False
     while True:
-        _place_edges(backend, table, rows, work, min(int(max_bin), LAST_BIN), again)
+        _place_edges(backend, table, rows, columns, work, max_bins, again)
         work.unseen.fill(MISSING_KEY)
-        backend.bin_rows(table, kept_rows, work)
+        backend.bin_rows(table, labels.kept_rows, work)
         incomplete = (work.unseen != MISSING_KEY).any(axis=1)
         if not incomplete.any():
-            return Dataset(work.bins, edges, targets, weights, seed)
-        work.pending[...], again = incomplete, True
+            break
+        work.pending[...], columns, again = incomplete, xp.flatnonzero(incomplete), True
+    n_bins = backend.to_host(edges.n_bins)
+    bounds = used_bounds(n_bins, backend.to_host(edges.bounds))
+    starts = np.concatenate([[0], np.cumsum(n_bins)])
+    return work.bins, Features(n_features, np.arange(n_features), categorical, starts, bounds)
+
+
+def make_dataset(
+    backend: Backend,
+    table: Table,
+    labels: Labels,
+    max_bin: int,
+    seed: int,
+    levels: Mapping[int, int] | None = None,
+) -> Dataset:
+    """`levels` has the columns that hold category codes, and the highest code of each."""
+    max_bins = min(int(max_bin), LAST_BIN)
+    bins: Bins
+    if is_sparse(table):
+        kept = table[backend.to_host(labels.kept_rows)] if len(labels.kept_rows) else table
+        bins, features = bin_sparse(backend, kept, max_bins)
+    else:
+        bins, features = _bin_dense(backend, table, labels, levels or {}, max_bins, seed)
+    return Dataset(bins, features, labels.targets, labels.weights, seed)
+
+
+def bin_like(backend: Backend, data: Dataset, table: Table, kept_rows: Array) -> Bins:
+    """Rows of another table, in the bins of the training rows."""
+    xp, features = backend.xp, data.features
+    if is_sparse(table) or isinstance(data.bins, SparseBins):
+        return bin_sparse_like(backend, table, features, backend.to_host(kept_rows))
+    n_features = len(features.columns)
+    positions = np.minimum(
+        features.starts[:-1, None] + np.arange(BINS), features.starts[1:, None] - 1
+    )
+    edges = empty_edges(xp, 0)._replace(bounds=backend.to_device(features.bounds[positions]))
+    bins = backend.empty_bins(len(kept_rows) or table.shape[0], n_features)
+    work = BinningPass(edges, bins, xp.ones(n_features, np.int64), xp.empty((0, 0), np.int64))
+    backend.bin_rows(table, kept_rows, work)
+    return bins

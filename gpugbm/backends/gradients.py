@@ -1,9 +1,9 @@
 """A round's gradients, from floats to the entries that trees are grown from."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpugbm.compiler.arguments import Array
-from gpugbm.compiler.primitives import atomic_add, float_bits
+from gpugbm.compiler.primitives import atomic_add, float_bits, select, to_float
 from gpugbm.maths.elementary import MAGNITUDE_BITS, clamp, exponent_above, power_of_two
 from gpugbm.maths.fixed_point import (
     DERIVATIVE_LIMIT,
@@ -12,28 +12,36 @@ from gpugbm.maths.fixed_point import (
     SMALL_DATA_ROWS,
     Derivatives,
     Scales,
+    is_idle,
     make_entry,
     search_shift,
     search_units,
     shift_to_fit,
 )
 from gpugbm.maths.hashing import random_bits, stratified_row
-from gpugbm.objectives.objective import Summary
 
 OCTAVE_SAMPLE_ROWS = 1024
 
 
 class Examples(NamedTuple):
-    scores: Array  # (outputs, rows)
+    scores: Array  # (members * outputs, rows)
     targets: Array  # (rows,)
     weights: Array  # (rows,), or empty if all are 1
+    folds: Array  # (rows,), or empty if no row is held out
+    n_outputs: int  # of one member
+    subsample: float
+    seed: int
+    rounds: Array  # (members * outputs,): how many are done; on the device, for replays to see
 
 
 class Gradients(NamedTuple):
+    """Here and below, each member's outputs count as outputs of their own."""
+
     derivatives: Array  # Derivatives, (outputs, rows)
     peaks: Array  # (outputs, 2): the bits of the largest |gradient| and hessian
     scales: Array  # Scales, (outputs,)
     entries: Array  # (2, outputs, rows): the nodes at depth d are stretches of buffer d % 2
+    cursors: Array  # (outputs, 2): those of `Backend.drop_idle`. A root ends at the first.
 
 
 class Settings(NamedTuple):
@@ -43,13 +51,25 @@ class Settings(NamedTuple):
     seed: int
     fine_bits: int
     useful_shift: int
+    drops_idle: int
 
 
-def weighted_derivatives(
-    derivatives: Any, examples: Examples, output: int, row: int, summary: Summary
-) -> Derivatives:
+def sampling_salt(examples: Examples, member: int) -> int:
+    return random_bits(random_bits(~examples.seed, examples.rounds[0]), member)
+
+
+def row_weight(examples: Examples, member: int, salt: int, row: int) -> float:
+    """0 for a row that the member holds out, or leaves out of this round."""
     weight = examples.weights[row] if len(examples.weights) else 1.0
-    plain = derivatives(examples.scores[output, row], examples.targets[row], output, summary)
+    if len(examples.folds):
+        weight = select(examples.folds[row] == member, 0.0, weight)
+    if examples.subsample < 1.0:
+        draw = to_float(random_bits(salt, row) >> 32) * 2.0**-31
+        weight = select(draw < examples.subsample, weight, 0.0)
+    return weight
+
+
+def weighted(plain: Derivatives, weight: float) -> Derivatives:
     return Derivatives(clamp(plain.gradient * weight, DERIVATIVE_LIMIT), plain.hessian * weight)
 
 
@@ -63,7 +83,7 @@ def count_octaves(output: int, draw: int, gradients: Gradients, octaves: Array, 
     derivatives = gradients.derivatives[output]
     row = derivatives[stratified_row(seed, draw, OCTAVE_SAMPLE_ROWS, len(derivatives))]
     for part in range(2):
-        bits = magnitude(row[part])
+        bits = magnitude(row.hessian if part else row.gradient)
         octave = exponent_above(gradients.peaks[output, part]) - exponent_above(bits)
         if bits != 0 and octave < OCTAVES:
             atomic_add(octaves[output, part], octave, 1)
@@ -81,8 +101,9 @@ def _search_shift(peak: int, octaves: Array, coarse: bool, settings: Settings) -
 def choose_scales(
     _: int, output: int, gradients: Gradients, octaves: Array, rounds: Array, settings: Settings
 ) -> None:
-    """Set an output's scales, and clear its peaks and octaves for the next round."""
-    coarse = gradients.derivatives.shape[1] > SMALL_DATA_ROWS
+    """Set an output's scales, and reset its counters."""
+    n_rows = gradients.derivatives.shape[1]
+    coarse = n_rows > SMALL_DATA_ROWS
     peaks = gradients.peaks[output]
     gradient_shift = _search_shift(peaks[0], octaves[output, 0], coarse, settings)
     hessian_shift = _search_shift(peaks[1], octaves[output, 1], coarse, settings)
@@ -101,9 +122,23 @@ def choose_scales(
         max((bits + LIMB_BITS - 1) // LIMB_BITS, 1),
     )
     peaks[0] = peaks[1] = 0
+    gradients.cursors[output, 0] = 0 if settings.drops_idle else n_rows
+    gradients.cursors[output, 1] = n_rows
     rounds[output] += 1
 
 
-def write_entry(output: int, row: int, gradients: Gradients) -> None:
+def write_entry(output: int, row: int, gradients: Gradients, buffer: int) -> None:
     units = search_units(gradients.derivatives[output], row, gradients.scales[output])
-    gradients.entries[0, output, row] = make_entry(row, units)
+    gradients.entries[buffer, output, row] = make_entry(row, units)
+
+
+class IdleLast(NamedTuple):
+    """Routes entries for `Backend.drop_idle`."""
+
+    unused: int
+
+    def side(self, entry: int) -> int:
+        return int(is_idle(entry))
+
+    def look_ahead(self, entry: int) -> None:
+        """An entry's own bits decide."""

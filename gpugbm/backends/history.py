@@ -6,7 +6,7 @@ from gpugbm.backends.protocol import Backend
 from gpugbm.backends.trees import FinishedNode
 from gpugbm.compiler.arguments import Records, record_dtype
 from gpugbm.forest import LEAF, Forest
-from gpugbm.maths.splits import MISSING_BIN
+from gpugbm.tables.bins import Features
 
 # A fetch is the only wait for a GPU, so these also bound how far the host runs ahead of it.
 BATCH_ROUNDS = 32
@@ -63,8 +63,8 @@ class History:
         self._fetched.append(_breadth_first(Records(FinishedNode, words).fields()))
         self._waiting = 0
 
-    def forest(self, base_scores: list[float], bounds: np.ndarray) -> Forest:
-        """All the trees, with thresholds from the bins' `bounds`."""
+    def forest(self, base_scores: list[float], features: Features) -> Forest:
+        """All the trees, in terms of the table's columns and values."""
         if self._waiting:
             self._fetch()
         nodes, sizes = map(np.concatenate, zip(*self._fetched, strict=True))
@@ -72,16 +72,20 @@ class History:
             raise ValueError(
                 "the fit diverged until it overflowed: lower learning_rate or raise reg_lambda"
             )
-        leaves = nodes["left"] == LEAF
-        keys = bounds[nodes["feature"], nodes["last_bin"]]
+        leaves, rules, feature = nodes["left"] == LEAF, nodes["rule"], nodes["feature"]
+        sets, first_bins = rules < 0, rules & 255
+        bounds = features.starts[feature] + first_bins + (rules >> 8 & 255)
+        keys = features.bounds[np.minimum(bounds, features.starts[feature + 1] - 1)]
+        thresholds = np.copysign(np.abs(keys).view(np.float64), keys)
         return Forest(
-            n_features=len(bounds),
+            n_features=features.n_columns,
             base_scores=np.array(base_scores),
             tree_starts=np.concatenate([[0], np.cumsum(sizes)]),
             left=nodes["left"].copy(),
-            feature=np.where(leaves, LEAF, nodes["feature"]),
-            threshold=np.where(leaves, 0.0, np.copysign(np.abs(keys).view(np.float64), keys)),
-            missing_left=~leaves & (nodes["first_bin"] == MISSING_BIN),
+            feature=np.where(leaves, LEAF, features.columns[feature]).astype(np.int32),
+            threshold=np.where(leaves | sets, 0.0, thresholds),
+            missing_left=~leaves & (first_bins & 1 == 0),
+            right_categories=np.where(sets, rules & np.iinfo(np.int64).max, 0),
             value=np.where(leaves, nodes["amount"], 0.0),
             gain=np.where(leaves, 0.0, nodes["amount"]),
             cover=nodes["cover"].copy(),

@@ -1,13 +1,14 @@
 """A forest's scores, probabilities and leaves, on either device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array, Records
-from gpugbm.forest import Forest, Fork, Routes
+from gpugbm.forest import Forest, Fork, Probe, Routes
+from gpugbm.tables.matrix import Table, is_sparse, moved
 
 
 def _add_value(scores: Array, output: int, routes: Routes, leaf: int) -> None:
@@ -23,30 +24,47 @@ def _convert_row(_: int, row: int, convert: Any, scores: Array, out: Array) -> N
 
 
 class Predictor:
-    """A forest on a device. Results stay there."""
+    """A forest and a table, on a device. Results stay there."""
 
-    def __init__(self, backend: Backend, forest: Forest) -> None:
-        forks, values, roots = forest.routes
-        self._backend, self._forest = backend, forest
+    def __init__(self, backend: Backend, forest: Forest, table: Table) -> None:
+        probes, forks, values, roots = forest.routes
+        if is_sparse(table):
+            # Keep only what the trees read, a column for each probe.
+            table = table[:, probes.fields()["column"]].sorted_indices()
+            probes = Records(Probe, probes.words.copy())
+            probes.fields()["column"] = np.arange(table.shape[1])
+        self._backend, self._forest, self._table = backend, forest, table
         self._routes = Routes(
+            Records(Probe, backend.to_device(probes.words)),
             Records(Fork, backend.to_device(forks.words)),
             backend.to_device(values),
             backend.to_device(roots),
         )
 
-    def base_scores(self, n_rows: int) -> Array:
-        """(rows, outputs)"""
-        scores = self._backend.xp.empty((n_rows, self._forest.n_outputs), np.float64)
+    def _base_scores(self) -> Array:
+        scores = self._backend.xp.empty((self._table.shape[0], self._forest.n_outputs), np.float64)
         scores[...] = self._backend.to_device(self._forest.base_scores)
         return scores
 
-    def add_trees(self, table: Array, trees: range, scores: Array) -> None:
-        self._backend.predict(table, self._routes, trees, _add_value, scores)
+    def scores(self) -> Array:
+        """(rows, outputs)"""
+        scores, trees = self._base_scores(), range(self._forest.n_trees)
+        self._backend.predict(self._table, self._routes, trees, _add_value, scores)
+        return scores
 
-    def leaves(self, table: Array) -> Array:
+    def staged_scores(self) -> Iterator[Array]:
+        """One array, as it stands after each round."""
+        scores, table = self._base_scores(), moved(self._table, self._backend.to_device)
+        for first in range(0, self._forest.n_trees, self._forest.n_outputs):
+            trees = range(first, first + self._forest.n_outputs)
+            self._backend.predict(table, self._routes, trees, _add_value, scores)
+            yield scores
+
+    def leaves(self) -> Array:
         """(rows, trees)"""
-        leaves = self._backend.xp.empty((len(table), self._forest.n_trees), np.int32)
-        self._backend.predict(table, self._routes, range(leaves.shape[1]), _note_leaf, leaves)
+        trees = range(self._forest.n_trees)
+        leaves = self._backend.xp.empty((self._table.shape[0], len(trees)), np.int32)
+        self._backend.predict(self._table, self._routes, trees, _note_leaf, leaves)
         return leaves
 
 

@@ -10,29 +10,24 @@ from gpugbm.backends.gradients import Examples, Gradients
 from gpugbm.backends.trees import Trees
 from gpugbm.compiler.arguments import Array
 from gpugbm.forest import Routes
+from gpugbm.maths.candidates import Candidates
 from gpugbm.objectives import Objective
-from gpugbm.tables.bins import Edges
+from gpugbm.tables.bins import Bins, DenseBins, Edges, Features
+from gpugbm.tables.matrix import Table
 
 # Work with its arguments bound. Calling it again does it again, on what the arrays then hold.
 Step: TypeAlias = Callable[[], None]
 
 
-class Bins(NamedTuple):
-    """The binned table, twice: histograms read it by rows, and partitions by columns."""
-
-    rows: Array  # uint8, in the backend's own layout
-    columns: Array  # uint8, (features, rows)
-
-
 class BinningPass(NamedTuple):
     edges: Edges
-    bins: Bins
+    bins: DenseBins
     pending: Array  # (features,): 1 for the columns to bin
-    unseen: Array  # (features, UNSEEN_SLOTS), or no rows when the sample was the whole table
+    unseen: Array  # (features, UNSEEN_SLOTS), or no rows when no value can be new
 
 
 class Labels(NamedTuple):
-    """The rows to train on, on a backend's device."""
+    """Some rows of a table, on a backend's device."""
 
     targets: Array  # float64
     weights: Array | None  # float64, positive, with median 1
@@ -40,13 +35,28 @@ class Labels(NamedTuple):
 
 
 class Dataset(NamedTuple):
-    """Binned training rows, with their `Labels`."""
+    """Binned training rows, with their `Labels`.
+
+    With folds, `n_members` models train side by side, and member m holds out the rows of fold m.
+    """
 
     bins: Bins
-    edges: Edges
+    features: Features
     targets: Array
     weights: Array | None
     seed: int
+    folds: Array | None = None  # uint8
+    n_members: int = 1
+    watched: tuple[tuple[Bins, int], ...] = ()  # other tables to keep scores for, and their rows
+
+
+class Growth(NamedTuple):
+    """What growing a round's trees reads and writes."""
+
+    gradients: Gradients
+    trees: Trees
+    candidates: Candidates
+    max_depth: int
 
 
 class Backend(Protocol):
@@ -55,6 +65,10 @@ class Backend(Protocol):
     name: str
     xp: ModuleType
     sample_batch_keys: int  # how many sampled cells to sort at once
+
+    @property
+    def host(self) -> "Backend":
+        """The CPU, for work on tables that stay there."""
 
     def __enter__(self) -> Self: ...
 
@@ -80,25 +94,23 @@ class Backend(Protocol):
 
     def sort_rows(self, keys: Array) -> None: ...
 
-    def gather_keys(self, table: Array, rows: Array, columns: Array) -> Array:
+    def gather_keys(self, table: Table, rows: Array, columns: Array) -> Array:
         """The keys of some cells, as (columns, rows)."""
 
-    def empty_bins(self, n_rows: int, n_features: int) -> Bins: ...
+    def empty_bins(self, n_rows: int, n_features: int) -> DenseBins: ...
 
-    def bin_rows(self, table: Array, kept_rows: Array, work: BinningPass) -> None: ...
+    def bin_rows(self, table: Table, kept_rows: Array, work: BinningPass) -> None: ...
 
     def differentiate(self, objective: Objective, examples: Examples, out: Gradients) -> Step:
         """Fill in the derivatives and raise their peaks."""
 
-    def grow(
-        self, data: Dataset, gradients: Gradients, trees: Trees, max_depth: int
-    ) -> Sequence[Step]:
-        """Grow a tree for each output, from its root and the entries in buffer 0."""
+    def drop_idle(self, gradients: Gradients) -> Step:
+        """Partition the entries from buffer 1 to buffer 0, idle ones last, moving `cursors`."""
 
-    def sum_leaves(self, bins: Bins, gradients: Gradients, trees: Trees) -> Step:
-        """Find each row's leaf, and add its fine units to the leaf's sums."""
+    def grow(self, data: Dataset, growth: Growth) -> Sequence[Step]:
+        """Grow a tree for each output from its root, then find each row's leaf and their sums."""
 
-    def predict(self, table: Array, routes: Routes, trees: range, record: Any, out: Array) -> None:
+    def predict(self, table: Table, routes: Routes, trees: range, record: Any, out: Array) -> None:
         """For each row and tree, `record(out[row], tree % out.shape[1], routes, leaf)`."""
 
 

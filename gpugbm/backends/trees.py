@@ -9,8 +9,20 @@ from typing import NamedTuple
 from gpugbm.backends.gradients import Settings
 from gpugbm.compiler.arguments import Array, Int32
 from gpugbm.compiler.primitives import atomic_add, to_float
-from gpugbm.maths.fixed_point import Scales
-from gpugbm.maths.splits import Split, can_split, leaf_node, leaf_value, split_gain, split_node
+from gpugbm.maths.candidates import child_salt
+from gpugbm.maths.fixed_point import Scales, entry_row
+from gpugbm.maths.hashing import random_bits
+from gpugbm.maths.splits import (
+    Node,
+    Split,
+    can_split,
+    goes_right,
+    leaf_node,
+    leaf_value,
+    split_gain,
+    unrank,
+)
+from gpugbm.tables.bins import Bins
 
 
 class Trees(NamedTuple):
@@ -18,14 +30,14 @@ class Trees(NamedTuple):
     nodes: Array  # Node, (outputs, capacity)
     amounts: Array  # (outputs, capacity): a split's gain, or a leaf's shrunk value
     sums: Array  # (outputs, 2 * capacity): each leaf's gradient and hessian, in fine units
+    salts: Array  # (outputs, capacity)
     leaf_of_row: Array  # int32, (outputs, rows)
 
 
 class FinishedNode(NamedTuple):
     left: Int32
     feature: Int32
-    first_bin: Int32
-    last_bin: Int32
+    rule: int
     amount: float
     cover: float
 
@@ -35,14 +47,15 @@ def node_capacity(n_rows: int, max_depth: int) -> int:
     return 2 * min(2**max_depth, n_rows) - 1
 
 
-def _make_leaf(trees: Trees, output: int, index: int) -> None:
+def _make_leaf(trees: Trees, output: int, index: int, salt: int) -> None:
     trees.nodes[output, index] = leaf_node(index)
+    trees.salts[output, index] = salt
     trees.sums[output, 2 * index] = trees.sums[output, 2 * index + 1] = 0
 
 
-def plant_root(_: int, output: int, trees: Trees) -> None:
+def plant_root(_: int, output: int, trees: Trees, scales: Array) -> None:
     trees.sizes[output] = 1
-    _make_leaf(trees, output, 0)
+    _make_leaf(trees, output, 0, random_bits(scales[output].salt, -2))
 
 
 def apply_split(trees: Trees, output: int, index: int, split: Split, scales: Scales) -> bool:
@@ -51,10 +64,10 @@ def apply_split(trees: Trees, output: int, index: int, split: Split, scales: Sca
     if not gain > 0.0:
         return False
     left = atomic_add(trees.sizes, output, 2)
-    trees.nodes[output, index] = split_node(split, left)
+    trees.nodes[output, index] = Node(left, unrank(split.rank)[0], split.rule)
     trees.amounts[output, index] = gain / scales.gradient * scales.hessian / scales.gradient
-    _make_leaf(trees, output, left)
-    _make_leaf(trees, output, left + 1)
+    for side in range(2):
+        _make_leaf(trees, output, left + side, child_salt(trees.salts[output, index], side))
     return can_split(max(split.left_hessian, split.total_hessian - split.left_hessian), scales)
 
 
@@ -79,7 +92,7 @@ def finish_node(
         trees.amounts[output, index] = settings.learning_rate * value
     tree = ((rounds[output] - 1) * len(rounds) + output) % len(batch)
     batch[tree, index] = FinishedNode(
-        node.left, node.feature, node.first_bin, node.last_bin, trees.amounts[output, index], cover
+        node.left, node.feature, node.rule, trees.amounts[output, index], cover
     )
     if index == 0:
         batch_sizes[tree] = trees.sizes[output]
@@ -87,3 +100,30 @@ def finish_node(
 
 def add_leaf_value(output: int, row: int, trees: Trees, scores: Array) -> None:
     scores[output, row] += trees.amounts[output, trees.leaf_of_row[output, row]]
+
+
+def find_leaf(nodes: Array, bins: Bins, row: int) -> int:
+    index, node = 0, nodes[0]
+    while node.left != index:
+        index = node.left + goes_right(node.rule, bins.bin_at(node.feature, row))
+        node = nodes[index]
+    return index
+
+
+def add_tree(output: int, row: int, trees: Trees, bins: Bins, scores: Array) -> None:
+    """`add_leaf_value` for a row that is not a training row."""
+    scores[output, row] += trees.amounts[output, find_leaf(trees.nodes[output], bins, row)]
+
+
+class ByNode(NamedTuple):
+    """Routes entries to a node's children."""
+
+    bins: Bins
+    node: Node
+
+    def side(self, entry: int) -> int:
+        return goes_right(self.node.rule, self.bins.bin_at(self.node.feature, entry_row(entry)))
+
+    def look_ahead(self, entry: int) -> None:
+        """On the CPU, start fetching what `side` will read."""
+        self.bins.prefetch_bin(self.node.feature, entry_row(entry))

@@ -18,7 +18,7 @@ from gpugbm.compiler.cache import compilations
 from gpugbm.devices import Job, backend_for_fit
 from gpugbm.forest import Forest
 from gpugbm.objectives import BINARY_LOG_LOSS, MULTICLASS_LOG_LOSS, SQUARED_ERROR
-from gpugbm.params import seed_of
+from gpugbm.params import resolved, seed_of
 
 STAGES = ("transfer", "binning", "training", "prediction")
 WARM_UP_ROUNDS = 3
@@ -36,7 +36,7 @@ def _time_once(workload: Workload, X: np.ndarray, y: np.ndarray, device: str) ->
     objectives = {None: SQUARED_ERROR, 2: BINARY_LOG_LOSS}
     objective = objectives.get(workload.classes, MULTICLASS_LOG_LOSS)
     backend = backend_for_fit(
-        estimator, X, Job(len(X), X.shape[1], workload.outputs, workload.rounds)
+        estimator, None, Job(len(X), X.size, workload.outputs, workload.rounds)
     )
 
     @contextmanager
@@ -54,12 +54,11 @@ def _time_once(workload: Workload, X: np.ndarray, y: np.ndarray, device: str) ->
             labels = Labels(backend.to_float64(targets), None, backend.xp.empty(0, np.int64))
             data = make_dataset(backend, table, labels, estimator.max_bin, seed_of(estimator))
         with stage("training"):
-            forest = boost(backend, data, objective, estimator, lambda: None)
+            forest = boost(backend, data, objective, resolved(estimator))
         del data
         with stage("prediction"):
-            predictor = Predictor(backend, forest)
-            predictor.add_trees(table, range(forest.n_trees), predictor.base_scores(len(X)))
-        del table, targets, labels, predictor
+            Predictor(backend, forest, table).scores()
+        del table, targets, labels
     with stage("fit"):
         estimator.fit(X, y)
     if estimator.forest_ != forest:

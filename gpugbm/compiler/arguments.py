@@ -15,6 +15,7 @@ Array: TypeAlias = Any
 
 # Narrow storage for a field of a record.
 Int32 = Annotated[int, np.int32]
+Byte = Annotated[int, np.uint8]
 
 
 @cache
@@ -54,6 +55,7 @@ class Bytes:
     """An array of any layout, passed as the bytes at its first element, for `load_as`."""
 
     array: Array
+    owner: Any  # keeps alive whatever else the kernel reaches from there
 
 
 class ArrayKind(NamedTuple):

@@ -1,5 +1,7 @@
 """A Python function to unoptimised LLVM IR. All use of Numba's internals is here."""
 
+import dis
+import inspect
 import re
 from collections.abc import Callable
 from functools import cache
@@ -9,7 +11,7 @@ from typing import Any, NamedTuple
 import llvmlite.binding as llvm
 from numba import njit, types
 from numba.core.registry import cpu_target
-from numba.extending import register_jitable
+from numba.extending import overload_method, register_jitable
 
 from gpugbm.compiler import primitives
 from gpugbm.compiler.arguments import ArrayKind, TupleKind
@@ -23,6 +25,9 @@ OPTIONS = {
     "_dbg_optnone": True,
     "_nrt": False,
 }
+
+
+_registered: set[Any] = set()
 
 
 class Body(NamedTuple):
@@ -46,26 +51,50 @@ class Body(NamedTuple):
         )
 
 
-@cache
-def _register(function: FunctionType) -> None:
-    """Let compiled code call `function` and every plain function that it names."""
-    if function.__module__ == primitives.__name__:
+def _register(thing: Any) -> None:
+    """Let compiled code use a function or a NamedTuple's methods, and all that those name."""
+    if thing in _registered or thing.__module__ == primitives.__name__:
         return
-    register_jitable(**OPTIONS)(function)
-    _register_callees(function)
+    _registered.add(thing)
+    if isinstance(thing, FunctionType):
+        register_jitable(**OPTIONS)(thing)
+        _register_callees(thing)
+        return
+    for name, method in vars(thing).items():
+        if isinstance(method, FunctionType) and not name.startswith("_"):
+            _declare_method(name, method)
+            _register_callees(method)
 
 
 def _register_callees(function: Any) -> None:
-    for name in function.__code__.co_names:
-        callee = function.__globals__.get(name)
-        if isinstance(callee, FunctionType) and callee is not function:
-            _register(callee)
+    for instruction in dis.get_instructions(function):
+        if instruction.opname == "LOAD_GLOBAL":
+            named = function.__globals__.get(instruction.argval)
+            is_record = isinstance(named, type) and issubclass(named, tuple)
+            if is_record or isinstance(named, FunctionType):
+                _register(named)
+
+
+def _declare_method(name: str, example: FunctionType) -> None:
+    """The receiver's class picks the code, at compile time. Namesakes need like parameters."""
+    if name in _registered:
+        return
+    _registered.add(name)
+
+    def choose(receiver: Any, *arguments: Any) -> FunctionType | None:
+        method = vars(receiver.instance_class).get(name)
+        return method if isinstance(method, FunctionType) else None
+
+    vars(choose)["__signature__"] = inspect.signature(example)
+    overload_method(types.BaseNamedTuple, name, jit_options=OPTIONS, strict=False)(choose)
 
 
 def _numba_type(kind: Any) -> types.Type:
     if isinstance(kind, ArrayKind):
         return ArrayType(*kind)
     if isinstance(kind, TupleKind):
+        if kind.container is not tuple:
+            _register(kind.container)
         members = [_numba_type(member) for member in kind.members]
         return types.BaseTuple.from_types(members, kind.container)
     if isinstance(kind, FunctionType):

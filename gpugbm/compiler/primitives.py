@@ -66,6 +66,10 @@ def load_pairs(array: Array) -> tuple[Lanes, Lanes]:
     """The even and the odd elements among the first 2 * LANES of an int64 array."""
 
 
+def count_below(array: Array, value: int) -> int:
+    """How many of the first 2 * LANES elements of an int64 array are less than `value`."""
+
+
 def broadcast(value: float) -> Lanes:
     """An integer or a float in every lane."""
 

@@ -15,6 +15,9 @@ from gpugbm.compiler.cache import compiled
 OLDEST_COMPUTE_CAPABILITY = 75
 OLDEST_DRIVER = 12000  # the first that reads PTX 8.0
 
+# Blocks this large are held to the registers that let two of them share a multiprocessor.
+_LARGE_BLOCK = 512
+
 # Passing through address space 1 tells LLVM that a pointer is to global memory.
 _FROM_WORD = {
     "i64": "%argument{0} = bitcast i64 %word{0} to i64",
@@ -44,6 +47,7 @@ def _build(function: Callable[..., Any], kinds: tuple[Any, ...], threads: int) -
     source = source.replace("alwaysinline", "alwaysinline convergent")
     words = ", ".join(f"i64 %word{index}" for index in range(len(body.parameters)))
     casts = "\n".join(_FROM_WORD[kind].format(index) for index, kind in enumerate(body.parameters))
+    annotations = "!0, !1" if threads >= _LARGE_BLOCK else "!0"
     entry = f"""
         {_SHARED_MEMORY}
         {body.declaration()} convergent
@@ -52,8 +56,9 @@ def _build(function: Callable[..., Any], kinds: tuple[Any, ...], threads: int) -
             {body.call()}
             ret void
         }}
-        !nvvm.annotations = !{{!0}}
-        !0 = !{{ptr @{name}, !"maxntidx", i32 {threads}}}"""
+        !nvvm.annotations = !{{{annotations}}}
+        !0 = !{{ptr @{name}, !"maxntidx", i32 {threads}}}
+        !1 = !{{ptr @{name}, !"minctasm", i32 2}}"""
 
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()

@@ -1,7 +1,14 @@
 """Which devices work, and which one a job gets."""
 
 from gpugbm.devices.choice import Job, backend_for_fit, backend_for_prediction
-from gpugbm.devices.gpus import DeviceError, DeviceStatus, card_holding, list_devices, on_host
+from gpugbm.devices.gpus import (
+    DeviceError,
+    DeviceStatus,
+    card_holding,
+    imported,
+    list_devices,
+    on_host,
+)
 
 __all__ = [
     "DeviceError",
@@ -10,6 +17,7 @@ __all__ = [
     "backend_for_fit",
     "backend_for_prediction",
     "card_holding",
+    "imported",
     "list_devices",
     "on_host",
 ]

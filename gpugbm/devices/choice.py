@@ -8,13 +8,16 @@ from typing import NamedTuple
 from gpugbm.backends.cpu import CpuBackend
 from gpugbm.backends.cpu.team import thread_count
 from gpugbm.backends.protocol import Backend
-from gpugbm.compiler.arguments import Array
-from gpugbm.devices.gpus import DeviceError, GpuFault, card_holding, gpu_backend, working_card
-from gpugbm.params import Parameters
+from gpugbm.devices.gpus import DeviceError, GpuFault, gpu_backend, working_card
+from gpugbm.fitting.folds import N_FOLDS
+from gpugbm.params import Parameters, is_auto
+from gpugbm.tables.matrix import is_sparse
+from gpugbm.tables.sources import Source
 
 # A rough model of run time, in seconds. The CPU's figures are measured; the GPU's are estimates.
 CPU_PER_CELL = 2e-9  # for each tree, on one thread
 CPU_PER_WALK = 1e-8  # a row down a tree
+SPARSE_CELL_COST = 4  # in dense cells
 GPU_PER_CELL = 3e-11
 GPU_PER_ROUND = 3e-4
 GPU_PER_UPLOADED_CELL = 1e-9
@@ -24,13 +27,17 @@ GPU_FIRST_SET_UP = 1.5  # importing CuPy and starting CUDA
 
 class Job(NamedTuple):
     n_rows: int
-    n_features: int
+    cells: int
     n_outputs: int
     n_rounds: int
 
-    @property
-    def cells(self) -> int:
-        return self.n_rows * self.n_features
+    @classmethod
+    def of(cls, source: Source, n_outputs: int, n_rounds: int) -> "Job":
+        if source.numbers is not None and is_sparse(source.numbers):
+            cells = SPARSE_CELL_COST * source.numbers.nnz + source.n_rows
+        else:
+            cells = source.n_rows * source.n_columns
+        return cls(source.n_rows, cells, n_outputs, n_rounds)
 
 
 def _gpu_overhead(job: Job) -> float:
@@ -62,9 +69,10 @@ def _requested_card(device: str, holder: int | None) -> int | None:
     return number
 
 
-def backend_for_fit(parameters: Parameters, table: Array, job: Job) -> Backend:
-    device, holder = parameters.device, card_holding(table)
-    cpu = CpuBackend(parameters.n_jobs, job.cells * job.n_outputs)
+def backend_for_fit(parameters: Parameters, holder: int | None, job: Job) -> Backend:
+    """`holder` is the GPU that the table is on."""
+    device, n_models = parameters.device, N_FOLDS if is_auto(parameters.n_estimators) else 1
+    cpu = CpuBackend(parameters.n_jobs, job.cells * job.n_outputs * n_models)
     if device.startswith("cuda"):
         try:
             return gpu_backend(working_card(_requested_card(device, holder)), cpu)
@@ -84,13 +92,13 @@ def backend_for_fit(parameters: Parameters, table: Array, job: Job) -> Backend:
 
 
 def backend_for_prediction(
-    parameters: Parameters, trained_on: str, table: Array, job: Job
+    parameters: Parameters, trained_on: str, holder: int | None, job: Job
 ) -> Backend:
     """CuPy rows are predicted where they are, and host rows where the model was trained.
 
     Both devices give the same numbers, so a model whose GPU is gone predicts on the CPU.
     """
-    device, holder = parameters.device, card_holding(table)
+    device = parameters.device
     cpu = CpuBackend(parameters.n_jobs, 4 * job.n_rows * job.n_outputs * job.n_rounds + job.cells)
     if holder is not None:
         return gpu_backend(working_card(holder), cpu)

@@ -4,6 +4,8 @@ import sys
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from gpugbm.backends.cpu import CpuBackend
 from gpugbm.backends.cpu.team import thread_count
 from gpugbm.backends.protocol import Backend
@@ -18,6 +20,8 @@ INSTALL_ADVICE = (
     'in gpugbm\'s source folder, run pip install ".[cuda13]" (NVIDIA driver 580 or newer) or '
     'pip install ".[cuda12]" (driver 525 or newer)'
 )
+
+_DLPACK_CUDA = (2, 13)  # device memory, managed memory
 
 # Why each card failed its check, or None. A crash may have a cause that the user can mend, so
 # only a check that ran to its end is also remembered on disk.
@@ -42,6 +46,22 @@ def card_holding(array: Any) -> int | None:
     """The GPU that a CuPy array is on; None for anything else."""
     cupy = sys.modules.get("cupy")
     return array.device.id if cupy is not None and isinstance(array, cupy.ndarray) else None
+
+
+def imported(array: Any) -> Any:
+    """A DLPack tensor as a NumPy or CuPy array that shares its memory. Anything else, as it is."""
+    if type(array).__module__.startswith("cupyx.scipy.sparse"):
+        return array.get()
+    is_native = isinstance(array, np.ndarray) or card_holding(array) is not None
+    if is_native or not hasattr(array, "__dlpack__") or hasattr(array, "to_numpy"):
+        return array
+    tensor = array.detach() if hasattr(array, "detach") else array
+    if tensor.__dlpack_device__()[0] not in _DLPACK_CUDA:
+        return np.from_dlpack(tensor)
+    _card_count()
+    from gpugbm.backends.cuda.cards import from_dlpack
+
+    return from_dlpack(tensor)
 
 
 def on_host(array: Any) -> Any:

@@ -9,7 +9,7 @@ from gpugbm.boosting import boost
 from gpugbm.forest import Forest
 from gpugbm.maths.fixed_point import SMALL_DATA_ROWS
 from gpugbm.objectives import MULTICLASS_LOG_LOSS
-from gpugbm.params import Parameters
+from gpugbm.params import Parameters, resolved
 
 
 def _tiny_fit(backend: Backend) -> tuple[Forest, bytes]:
@@ -22,11 +22,9 @@ def _tiny_fit(backend: Backend) -> tuple[Forest, bytes]:
     with backend:
         labels = Labels(*map(backend.to_device, (classes, weights, np.empty(0, np.int64))))
         data = make_dataset(backend, table, labels, 255, 0)
-        parameters = Parameters(n_estimators=2, max_depth=3)
-        forest = boost(backend, data, MULTICLASS_LOG_LOSS, parameters, lambda: None)
-        predictor = Predictor(backend, forest)
-        scores = predictor.base_scores(1000)
-        predictor.add_trees(table[:1000], range(forest.n_trees), scores)
+        parameters = resolved(Parameters(n_estimators=2, max_depth=3, subsample=0.9))
+        forest = boost(backend, data, MULTICLASS_LOG_LOSS, parameters)
+        scores = Predictor(backend, forest, table[:1000]).scores()
         return forest, backend.to_host(scores).tobytes()
 
 

@@ -1,116 +1,145 @@
-"""What the estimators share: fitting, raw scores, leaves and importances."""
+"""What the estimators share: fitting, raw scores, leaves, importances and saving."""
 
 import copy
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Self
+from os import PathLike
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from gpugbm.backends.binning import make_dataset
 from gpugbm.backends.prediction import Predictor
 from gpugbm.backends.protocol import Backend, Labels
-from gpugbm.boosting import boost
-from gpugbm.callbacks import progress_bar
 from gpugbm.compiler.arguments import Array
-from gpugbm.devices import Job, backend_for_fit, backend_for_prediction, card_holding, on_host
-from gpugbm.estimators.inputs import checked_table, checked_vector, relative_weights
+from gpugbm.devices import Job, backend_for_fit, backend_for_prediction, on_host
+from gpugbm.estimators.inputs import Given, checked_given, checked_groups, checked_source
+from gpugbm.estimators.weights import relative_weights
+from gpugbm.fitting.fit import Fitted, Watched, fit_forest, planned_rounds, transfer_for
 from gpugbm.forest import Forest
 from gpugbm.objectives import Objective
-from gpugbm.params import Parameters, check_parameters, seed_of
+from gpugbm.params import Parameters, check_parameters
+from gpugbm.tables.schema import Schema
+from gpugbm.tables.sources import Source
 
 # (backend, raw scores on its device) -> what the caller is given.
 Finish = Callable[[Backend, Array], Array]
 
 
-class Task(NamedTuple):
-    objective: Objective
-    targets: Array
-
-
-def _beside(table: Array, result: Array) -> Array:
-    """A result is a CuPy array only if the input was one."""
-    return on_host(result) if card_holding(table) is None else result
-
-
 class GBMEstimator(Parameters, BaseEstimator):
     forest_: Forest
+    schema_: Schema
     device_: str
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
-    def _task(self, backend: Backend, y: Array, kept_rows: Array) -> Task:
-        """Check `y`, and say what to learn from its `kept_rows` (all, if that is empty)."""
+    def _objective(self) -> Objective:
         raise NotImplementedError
+
+    def _targets(self, backend: Backend, y: Array, kept_rows: Array, learn: bool) -> Array:
+        """Check `y`, and give its `kept_rows` (all, if that is empty) as float64 on the device.
+
+        `learn` says that these are the training rows.
+        """
+        raise NotImplementedError
+
+    def _training_weights(self, backend: Backend, given: Given) -> Array | None:
+        return given.weights
 
     def _guess_outputs(self, y: Array) -> int:
         return 1
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train on a NumPy or CuPy array, in which NaN is a missing value.
+    def _labels(self, backend: Backend, given: Given, learn: bool) -> Labels:
+        raw_weights = self._training_weights(backend, given) if learn else given.weights
+        weights, kept_rows = relative_weights(backend, raw_weights)
+        return Labels(self._targets(backend, given.y, kept_rows, learn), weights, kept_rows)
+
+    def _watched(self, backend: Backend, eval_set: Any) -> Iterator[Watched]:
+        if eval_set is not None and not all(
+            isinstance(rows, tuple | list) and len(rows) in (2, 3) for rows in eval_set
+        ):
+            raise ValueError("eval_set must be a list of (X, y) or (X, y, sample_weight)")
+        for index, rows in enumerate(eval_set or []):
+            try:
+                given = checked_given(*rows).suited_to(backend)
+                yield Watched(given.source, self._labels(backend, given, learn=False))
+            except ValueError as error:
+                raise ValueError(f"eval_set[{index}]: {error}") from None
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, eval_set: Any = None, groups: Any = None
+    ) -> Self:
+        """Train on a data frame, an array or a sparse matrix. docs/tables.md says what it may hold.
 
         Weights are relative: they are divided by their positive median, and rows of weight 0 are
-        dropped. A fit that fails or is interrupted leaves the estimator as it was.
+        dropped. `eval_set` is a list of (X, y) or (X, y, sample_weight) to measure after each
+        round. Rows with the same value in `groups` are held out together. A fit that fails or is
+        interrupted leaves the estimator as it was.
         """
         check_parameters(self)
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        table = checked_table(X)
-        y = checked_vector(y, "y", len(table))
-        if sample_weight is not None:
-            sample_weight = checked_vector(sample_weight, "sample_weight", len(table))
-        job = Job(len(table), table.shape[1], self._guess_outputs(y), int(self.n_estimators))
-        backend = backend_for_fit(self, table, job)
-        if backend.name == "cpu":
-            table, y, sample_weight = map(on_host, (table, y, sample_weight))
-
-        fitted = copy.copy(self)
-        validate_data(fitted, X if hasattr(X, "columns") else table, skip_check_array=True)
-        with backend, progress_bar(self.n_estimators) as advance:
-            weights, kept_rows = relative_weights(backend, sample_weight)
-            objective, targets = fitted._task(backend, y, kept_rows)
-            labels = Labels(targets, weights, kept_rows)
-            data = make_dataset(backend, table, labels, self.max_bin, seed_of(self))
-            del labels, kept_rows
-            fitted.forest_ = boost(backend, data, objective, self, advance)
-        fitted.device_ = backend.name
-        self.__dict__ = fitted.__dict__
+        given = checked_given(X, y, sample_weight)
+        job = Job.of(given.source, self._guess_outputs(given.y), planned_rounds(self))
+        backend = backend_for_fit(self, given.source.card, job)
+        given, fresh = given.suited_to(backend), self._unfitted_copy()
+        with backend:
+            labels = fresh._labels(backend, given, learn=True)
+            fitted = fit_forest(
+                backend,
+                self,
+                fresh._objective(),
+                Watched(given.source, labels),
+                list(fresh._watched(backend, eval_set)),
+                checked_groups(backend, groups, given.source.n_rows, labels.kept_rows),
+            )
+        fresh._adopt(fitted, backend.name)
+        if given.source.labels and all(isinstance(label, str) for label in given.source.labels):
+            fresh.feature_names_in_ = np.array(given.source.labels, object)
+        self.__dict__ = fresh.__dict__
         return self
 
-    def _open(self, X: Any) -> tuple[Backend, Array]:
+    def _unfitted_copy(self) -> Self:
+        fresh = copy.copy(self)
+        fresh.__dict__ = {name: value for name, value in vars(self).items() if name[-1] != "_"}
+        return fresh
+
+    def _adopt(self, fitted: Fitted, device: str) -> None:
+        self.schema_, self.forest_, self.device_ = fitted.schema, fitted.forest, device
+        self.n_features_in_ = fitted.schema.n_columns
+        self.best_iteration_ = fitted.forest.n_rounds - 1
+        self.evals_result_, self.recipe_ = fitted.history, fitted.recipe
+        self.out_of_sample_ = fitted.out_of_sample
+
+    def _open(self, X: Any) -> tuple[Backend, Source]:
         check_is_fitted(self, "forest_")
         check_parameters(self)
-        table, forest = checked_table(X), self.forest_
-        validate_data(
-            self, X if hasattr(X, "columns") else table, skip_check_array=True, reset=False
-        )
-        job = Job(len(table), table.shape[1], forest.n_outputs, forest.n_trees // forest.n_outputs)
-        return backend_for_prediction(self, self.device_, table, job), table
+        source = checked_source(X)
+        job = Job.of(source, self.forest_.n_outputs, self.forest_.n_rounds)
+        return backend_for_prediction(self, self.device_, source.card, job), source
+
+    def _predictor(self, backend: Backend, source: Source) -> Predictor:
+        table = self.schema_.encode(source, transfer_for(backend, source), type(self).__name__)
+        return Predictor(backend, self.forest_, table)
 
     def _predict(self, X: Any, finish: Finish) -> Array:
-        backend, table = self._open(X)
+        backend, source = self._open(X)
         with backend:
-            predictor = Predictor(backend, self.forest_)
-            scores = predictor.base_scores(len(table))
-            predictor.add_trees(table, range(self.forest_.n_trees), scores)
-            return _beside(table, finish(backend, scores))
+            return _beside(source, finish(backend, self._predictor(backend, source).scores()))
 
     def _predict_stages(self, X: Any, finish: Finish) -> Iterator[Array]:
-        (backend, table), forest = self._open(X), self.forest_
+        backend, source = self._open(X)
         with backend:
-            predictor, resident = Predictor(backend, forest), backend.to_device(table)
-            scores = predictor.base_scores(len(table))
-        for first in range(0, forest.n_trees, forest.n_outputs):
+            stages = self._predictor(backend, source).staged_scores()
+        for _ in range(self.forest_.n_rounds):
             with backend:  # left before each yield: the caller's device and stream stay its own
-                predictor.add_trees(resident, range(first, first + forest.n_outputs), scores)
-                stage = _beside(table, finish(backend, scores.copy()))
+                stage = _beside(source, finish(backend, next(stages).copy()))
             yield stage
 
     def apply(self, X: Any) -> Array:
@@ -118,15 +147,27 @@ class GBMEstimator(Parameters, BaseEstimator):
 
         The shape is (rows, rounds), or (rows, rounds, classes) with three or more classes.
         """
-        backend, table = self._open(X)
+        backend, source = self._open(X)
         with backend:
-            leaves = _beside(table, Predictor(backend, self.forest_).leaves(table))
+            leaves = _beside(source, self._predictor(backend, source).leaves())
         n_outputs = self.forest_.n_outputs
-        return leaves if n_outputs == 1 else leaves.reshape(len(table), -1, n_outputs)
+        return leaves if n_outputs == 1 else leaves.reshape(source.n_rows, -1, n_outputs)
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of the total gain of all splits; zeros if there is no split."""
+        """Each column's share of the total gain of all splits; zeros if there is no split."""
         check_is_fitted(self, "forest_")
-        gains = self.forest_.gain_by_feature()
+        gains = np.bincount(self.schema_.feature_columns(), self.forest_.gain_by_feature())
         return gains / (gains.sum() or 1.0)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model to one file, which `gpugbm.load` opens on any machine."""
+        from gpugbm.estimators.persistence import save
+
+        check_is_fitted(self, "forest_")
+        save(self, path)
+
+
+def _beside(source: Source, result: Array) -> Array:
+    """A result is a CuPy array only if the input was on a GPU."""
+    return on_host(result) if source.card is None else result

@@ -10,48 +10,34 @@ from gpugbm.backends.prediction import convert_scores
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
 from gpugbm.devices import on_host
-from gpugbm.estimators.base import GBMEstimator, Task
-from gpugbm.estimators.inputs import refuse_first
+from gpugbm.estimators.base import GBMEstimator
+from gpugbm.estimators.inputs import Given, distinct_labels
+from gpugbm.estimators.weights import checked_weights
+from gpugbm.maths.fixed_point import exact_sum
 from gpugbm.objectives import BINARY_LOG_LOSS, MULTICLASS_LOG_LOSS, Objective
-from gpugbm.params import MAX_CLASSES
-
-_MISSING_LABEL = "every row needs a label"
+from gpugbm.params import MAX_CLASSES, ClassifierParameters
 
 
-def _is_missing(label: Any) -> bool:
-    """None, or a marker that is not equal to itself: NaN, NaT or pandas' NA."""
-    equal = label == label
-    return label is None or not (isinstance(equal, bool | np.bool_) and equal)
-
-
-def _check_labels(xp: Any, y: Array) -> None:
-    if y.dtype.kind == "f":
-        refuse_first(~xp.isfinite(y), y, "y", _MISSING_LABEL)
-        reason = "Unknown label type: continuous. Use GBMRegressor, or whole numbers or strings"
-        refuse_first(xp.floor(y) != y, y, "y", reason)
-    elif y.dtype.kind in "mM":
-        refuse_first(np.isnat(y), y, "y", _MISSING_LABEL)
-    elif y.dtype.kind == "O":
-        refuse_first(np.fromiter(map(_is_missing, y), bool), y, "y", _MISSING_LABEL)
-
-
-def _encode(xp: Any, y: Array) -> tuple[np.ndarray, Array]:
-    """The sorted classes, and each row's position among them."""
-    if y.dtype.kind != "O":
-        classes = xp.unique(y)
-        return on_host(classes), xp.searchsorted(classes, y)
-    try:
-        positions = {label: position for position, label in enumerate(sorted(set(y)))}
-    except TypeError as error:
-        raise ValueError(f"the labels in y must be of one sortable type: {error}") from None
-    return np.fromiter(positions, object), np.fromiter(map(positions.__getitem__, y), np.int64)
+def _check_classes(classes: np.ndarray) -> None:
+    if classes.dtype.kind == "f" and (fractions := classes[classes % 1 != 0]).size:
+        raise ValueError(
+            f"Unknown label type: continuous. y contains {fractions[0]}: use GBMRegressor, or "
+            "whole numbers or strings as labels"
+        )
+    if len(classes) == 1:
+        raise ValueError(f"y has only one class, {classes[0]}: a classifier needs two")
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}: "
+            "for a quantity, use GBMRegressor"
+        )
 
 
 def _raw_scores(backend: Backend, scores: Array) -> Array:
     return scores.reshape(-1) if scores.shape[1] == 1 else scores
 
 
-class GBMClassifier(ClassifierMixin, GBMEstimator):
+class GBMClassifier(ClassifierMixin, ClassifierParameters, GBMEstimator):
     """Gradient-boosted trees that minimise log loss. docs/parameters.md has the parameters."""
 
     classes_: np.ndarray
@@ -63,28 +49,42 @@ class GBMClassifier(ClassifierMixin, GBMEstimator):
     def _objective(self) -> Objective:
         return BINARY_LOG_LOSS if len(self.classes_) == 2 else MULTICLASS_LOG_LOSS
 
-    def _task(self, backend: Backend, y: Array, kept_rows: Array) -> Task:
-        if y.dtype.kind in "biuf" and y.dtype.isnative:
-            xp, y = backend.xp, backend.to_device(y)
+    def _training_weights(self, backend: Backend, given: Given) -> Array | None:
+        if self.class_weight is None:
+            return given.weights
+        xp, weights = backend.xp, backend.xp.ones(given.source.n_rows, np.float64)
+        if given.weights is not None:
+            weights = checked_weights(backend, given.weights)
+        classes, positions = distinct_labels(backend, given.y, xp.empty(0, np.int64), "y")
+        _check_classes(classes)
+        positions, labels = backend.to_device(positions), list(classes)
+        if isinstance(self.class_weight, dict):
+            if unknown := [label for label in self.class_weight if label not in labels]:
+                raise ValueError(f"class_weight has {unknown[0]!r}, which is not a class in y")
+            factors = [float(self.class_weight.get(label, 1)) for label in labels]
         else:
-            xp, kept_rows = np, backend.to_host(kept_rows)
-        _check_labels(xp, y)
-        self.classes_, positions = _encode(xp, y[kept_rows] if len(kept_rows) else y)
-        if len(self.classes_) == 1:
-            raise ValueError(f"y has only one class, {self.classes_[0]}: a classifier needs two")
-        if len(self.classes_) > MAX_CLASSES:
-            raise ValueError(
-                f"y has {len(self.classes_):,} classes, and the limit is {MAX_CLASSES:,}: "
-                "for a quantity, use GBMRegressor"
-            )
-        return Task(self._objective(), backend.to_float64(positions))
+            totals = [exact_sum(weights[positions == position]) for position in range(len(labels))]
+            factors = [max(totals) / total if total else 0.0 for total in totals]
+        return weights * backend.to_device(np.array(factors))[positions]
+
+    def _targets(self, backend: Backend, y: Array, kept_rows: Array, learn: bool) -> Array:
+        classes, positions = distinct_labels(backend, y, kept_rows, "y")
+        if learn:
+            _check_classes(classes)
+            self.classes_ = classes
+            return backend.to_float64(positions)
+        known = {label: float(number) for number, label in enumerate(self.classes_)}
+        if unknown := [label for label in classes if label not in known]:
+            raise ValueError(f"y contains {unknown[0]}, which is not a class of the training rows")
+        numbers = backend.to_device(np.array([known[label] for label in classes]))
+        return numbers[backend.to_device(positions)]
 
     def _probabilities(self, backend: Backend, scores: Array) -> Array:
         convert = self._objective().probabilities
         assert convert is not None
         return convert_scores(backend, convert, scores, len(self.classes_))
 
-    def _labels(self, backend: Backend, scores: Array) -> Array:
+    def _likeliest(self, backend: Backend, scores: Array) -> Array:
         best = (
             (scores[:, 0] > 0).astype(np.int64) if scores.shape[1] == 1 else scores.argmax(axis=1)
         )
@@ -94,7 +94,7 @@ class GBMClassifier(ClassifierMixin, GBMEstimator):
 
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row; a CuPy array if X is one and the labels are numbers."""
-        return self._predict(X, self._labels)
+        return self._predict(X, self._likeliest)
 
     def predict_proba(self, X: Any) -> Array:
         """(rows, classes), in the order of `classes_`."""
@@ -106,7 +106,7 @@ class GBMClassifier(ClassifierMixin, GBMEstimator):
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """The predicted classes after each round."""
-        return self._predict_stages(X, self._labels)
+        return self._predict_stages(X, self._likeliest)
 
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
         """The probabilities after each round."""

@@ -1,17 +1,15 @@
 """Checks of X, y and the weights. They run wherever the arrays are, so CuPy's stay on the GPU."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
-from sklearn.utils.validation import check_array
 
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
-from gpugbm.devices import card_holding, on_host
-from gpugbm.params import MAX_ROWS
-from gpugbm.tables.matrix import readable
+from gpugbm.devices import card_holding, imported, on_host
+from gpugbm.tables.sources import Source, host_array, open_source
 
 # Keeps gains, which are squares, within float64.
 LARGEST_MAGNITUDE = 1e100
@@ -26,26 +24,43 @@ def refuse_first(bad: Array, values: Array, name: str, reason: str) -> None:
         raise ValueError(f"{name} contains {shown} at row {row}: {reason}")
 
 
-def _unmasked(values: Any) -> Any:
-    return values.astype(np.float64).filled(np.nan) if np.ma.is_masked(values) else values
+def checked_source(X: Any) -> Source:
+    X = imported(X)
+    return open_source(X, card_holding(X))
 
 
-def checked_table(X: Any) -> Array:
-    if card_holding(X) is None:
-        X = check_array(_unmasked(X), ensure_all_finite=False, ensure_min_samples=0, input_name="X")
-    if X.ndim != 2 or X.shape[1] == 0:
-        raise ValueError(f"X must have the shape (rows, features), not {X.shape}")
-    if X.dtype.kind not in "biuf":
-        raise ValueError(f"X must hold real numbers, not {X.dtype}")
-    if not 0 < len(X) <= MAX_ROWS:
-        raise ValueError(f"X has {len(X) or 'no'} rows: it must have from 1 to {MAX_ROWS:,}")
-    return readable(X)
+class Given(NamedTuple):
+    """Rows as the user passed them, with their shapes checked."""
+
+    source: Source
+    y: Array
+    weights: Array | None
+
+    def suited_to(self, backend: Backend) -> "Given":
+        """Arrays that are on another device than the backend's come to the host."""
+
+        def is_elsewhere(card: int | None) -> bool:
+            return card is not None and backend.name != f"cuda:{card}"
+
+        source = self.source
+        if is_elsewhere(source.card):
+            source = open_source(on_host(source.numbers), None)
+        y, weights = (on_host(one) if is_elsewhere(card_holding(one)) else one for one in self[1:])
+        return Given(source, y, weights)
+
+
+def checked_given(X: Any, y: Any, sample_weight: Any = None) -> Given:
+    source = checked_source(X)
+    if sample_weight is not None:
+        sample_weight = checked_vector(sample_weight, "sample_weight", source.n_rows)
+    return Given(source, checked_vector(y, "y", source.n_rows), sample_weight)
 
 
 def checked_vector(values: Any, name: str, n_rows: int) -> Array:
     """One value for each row, as a NumPy or CuPy array."""
+    values = imported(values)
     if card_holding(values) is None:
-        values = np.asarray(_unmasked(values))
+        values = host_array(values)
     if name == "y" and values.shape[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected; it was flattened."
         warnings.warn(message, DataConversionWarning, stacklevel=3)
@@ -79,23 +94,46 @@ def finite_numbers(backend: Backend, values: Array, name: str) -> Array:
     return numbers
 
 
-def relative_weights(backend: Backend, weights: Array | None) -> tuple[Array | None, Array]:
-    """The positive weights over their median (None if all equal), and their rows (none if all)."""
-    xp = backend.xp
-    kept_rows = xp.empty(0, np.int64)
-    if weights is None:
-        return None, kept_rows
-    weights = finite_numbers(backend, weights, "sample_weight")
-    refuse_first(weights < 0, weights, "sample_weight", "a weight cannot be negative")
-    ordered = xp.sort(weights[weights > 0])
-    count = len(ordered)
-    if count == 0:
-        raise ValueError("every sample_weight is zero: at least one must be a non-zero number")
-    low, high = float(ordered[(count - 1) // 2]), float(ordered[count // 2])
-    median = low + (high - low) / 2
-    reason = f"no weight may be over {LARGEST_MAGNITUDE:g} times the median"
-    refuse_first(weights > LARGEST_MAGNITUDE * median, weights, "sample_weight", reason)
-    if count < len(weights):
-        kept_rows = xp.flatnonzero(weights)
-        weights = weights[kept_rows]
-    return (None if ordered[0] == ordered[-1] else weights / median), kept_rows
+def _is_missing(label: Any) -> bool:
+    """None, or a marker that is not equal to itself: NaN, NaT or pandas' NA."""
+    equal = label == label
+    return label is None or not (isinstance(equal, bool | np.bool_) and equal)
+
+
+def distinct_labels(
+    backend: Backend, values: Array, kept_rows: Array, name: str
+) -> tuple[np.ndarray, Array]:
+    """The sorted labels among the kept rows, and each such row's position among them.
+
+    The positions are on the device if the labels are numbers, and else on the host.
+    """
+    if values.dtype.kind in "biuf" and values.dtype.isnative:
+        xp, values = backend.xp, backend.to_device(values)
+    else:
+        xp, kept_rows = np, backend.to_host(kept_rows)
+    reason = "every row needs a label"
+    if values.dtype.kind in "fmM":
+        refuse_first(~xp.isfinite(values), values, name, reason)
+    kept = values[kept_rows] if len(kept_rows) else values
+    if values.dtype.kind != "O":
+        labels = xp.unique(kept)
+        return on_host(labels), xp.searchsorted(labels, kept)
+    try:
+        if any(map(_is_missing, set(values))):
+            refuse_first(np.fromiter(map(_is_missing, values), bool), values, name, reason)
+        positions = {label: position for position, label in enumerate(sorted(set(kept)))}
+    except TypeError as error:
+        raise ValueError(f"the labels in {name} must be of one sortable type: {error}") from None
+    return np.fromiter(positions, object), np.fromiter(map(positions.__getitem__, kept), np.int64)
+
+
+def checked_groups(backend: Backend, groups: Any, n_rows: int, kept_rows: Array) -> Array | None:
+    """Each kept row's group number, on the device."""
+    if groups is None:
+        return None
+    groups = checked_vector(groups, "groups", n_rows)
+    groups = on_host(groups) if backend.name == "cpu" else groups
+    labels, positions = distinct_labels(backend, groups, kept_rows, "groups")
+    if len(labels) < 2:
+        raise ValueError("groups has only one value: there is nothing to hold out")
+    return backend.to_device(positions)

@@ -8,9 +8,9 @@ from sklearn.base import RegressorMixin
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
 from gpugbm.devices import on_host
-from gpugbm.estimators.base import GBMEstimator, Task
+from gpugbm.estimators.base import GBMEstimator
 from gpugbm.estimators.inputs import LARGEST_MAGNITUDE, finite_numbers, refuse_first
-from gpugbm.objectives import SQUARED_ERROR
+from gpugbm.objectives import SQUARED_ERROR, Objective
 
 
 def _only_score(backend: Backend, scores: Array) -> Array:
@@ -20,11 +20,14 @@ def _only_score(backend: Backend, scores: Array) -> Array:
 class GBMRegressor(RegressorMixin, GBMEstimator):
     """Gradient-boosted trees that minimise squared error. docs/parameters.md has the parameters."""
 
-    def _task(self, backend: Backend, y: Array, kept_rows: Array) -> Task:
+    def _objective(self) -> Objective:
+        return SQUARED_ERROR
+
+    def _targets(self, backend: Backend, y: Array, kept_rows: Array, learn: bool) -> Array:
         targets = finite_numbers(backend, y, "y")
         reason = f"targets must lie within ±{LARGEST_MAGNITUDE:g}"
         refuse_first(backend.xp.abs(targets) > LARGEST_MAGNITUDE, targets, "y", reason)
-        return Task(SQUARED_ERROR, targets[kept_rows] if len(kept_rows) else targets)
+        return targets[kept_rows] if len(kept_rows) else targets
 
     def predict(self, X: Any) -> Array:
         """A float64 prediction for each row; a CuPy array if X is one."""

@@ -52,7 +52,7 @@ class Scales(NamedTuple):
     reg_lambda: float  # in search units
     min_hessian: float  # in search units; at least 1, so that no child is empty
     dither: float  # 1.0 where rounding is coarse, else 0.0
-    salt: int  # seeds the dither
+    salt: int  # seeds the dither and the tree's random choices
     limbs: int  # 16-bit pieces in the largest search value
 
 
@@ -120,14 +120,21 @@ def is_wide(entry: int) -> bool:
     return entry & 0xFFFFFFFF == _WIDE
 
 
+def is_idle(entry: int) -> bool:
+    """Whether the entry adds nothing to any sum."""
+    return entry & 0xFFFFFFFF == 0
+
+
 def narrow_units(entry: int) -> Sums:
     return Sums(((entry >> 16 & 0xFFFF) ^ NARROW_LIMIT) - NARROW_LIMIT, entry & 0xFFFF)
 
 
 def entry_units(entry: int, derivatives: Array, scales: Scales) -> Sums:
-    if is_wide(entry):
-        return search_units(derivatives, entry_row(entry), scales)
-    return narrow_units(entry)
+    if not is_wide(entry):
+        return narrow_units(entry)
+    if scales.dither == 0.0:  # the two scales are one, and the hash is not needed
+        return fine_units(derivatives[entry_row(entry)], scales)
+    return search_units(derivatives, entry_row(entry), scales)
 
 
 def exact_sum(values: Array) -> float:

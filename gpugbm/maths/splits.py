@@ -12,26 +12,23 @@ LAST_BIN = BINS - 1
 
 
 class Node(NamedTuple):
-    """Bins from first_bin to last_bin go to the node `left`, and the others to the one after it.
+    """Rows go to the node `left` or the one after it, as `goes_right` reads the rule.
 
-    Missing values go left if first_bin is MISSING_BIN. A leaf sends every bin to itself.
+    A leaf sends every row to itself.
     """
 
     left: Int32
     feature: Int32
-    first_bin: Int32
-    last_bin: Int32
+    rule: int
 
 
 class Split(NamedTuple):
-    """A candidate, with its sums in search units. `left` includes missing rows that go left."""
+    """A candidate, with its sums in search units."""
 
     merit: float
     rank: int
-    left_gradient: int
+    rule: int
     left_hessian: int
-    missing_gradient: int
-    missing_hessian: int
     total_gradient: int
     total_hessian: int
 
@@ -40,11 +37,33 @@ NO_MERIT = 0.0
 
 
 def no_split() -> Split:
-    return Split(NO_MERIT, 0, 0, 0, 0, 0, 0, 0)
+    return Split(NO_MERIT, 0, 0, 0, 0, 0)
 
 
-def make_split(merit: float, rank: int, left: Sums, missing: Sums, total: Sums) -> Split:
-    return Split(merit, rank, left[0], left[1], missing[0], missing[1], total[0], total[1])
+def range_rule(first_bin: int, last_bin: int) -> int:
+    """These bins go left. Missing values do if `first_bin` is MISSING_BIN."""
+    return (last_bin - first_bin) << 8 | first_bin
+
+
+def set_rule(right_bins: int) -> int:
+    """The bins whose bits are set go right. The sign marks it as a set."""
+    return right_bins | -(2**63)
+
+
+def outside_range(first_bin: int, span: int, bin_index: int) -> bool:
+    """A bin below the range wraps round to above it."""
+    return (bin_index - first_bin) & 255 > span & 255
+
+
+def goes_right(rule: int, bin_index: int) -> int:
+    """1 or 0."""
+    return select(
+        rule < 0, rule >> (bin_index & 63) & 1, int(outside_range(rule, rule >> 8, bin_index))
+    )
+
+
+def leaf_node(index: int) -> Node:
+    return Node(index, 0, range_rule(MISSING_BIN, LAST_BIN))
 
 
 def rank_of(feature: int, missing_left: int, last_bin: int) -> int:
@@ -92,29 +111,20 @@ def can_split(hessian: int, scales: Scales) -> bool:
     return to_float(hessian) >= 2.0 * scales.min_hessian
 
 
-def split_node(split: Split, left: int) -> Node:
-    """The routing of a chosen split, settling what the node's own rows leave open."""
-    feature, missing_left, last_bin = unrank(split.rank)
-    right_gradient = split.total_gradient - split.left_gradient
-    right_hessian = split.total_hessian - split.left_hessian
-    if split.missing_gradient == 0 and split.missing_hessian == 0:
+def threshold_split(merit: float, rank: int, left: Sums, missing: Sums, total: Sums) -> Split:
+    """The candidate `rank`, settling what the node's own rows leave open."""
+    _, missing_left, last_bin = unrank(rank)
+    right = Sums(total.gradient - left.gradient, total.hessian - left.hessian)
+    if missing.gradient | missing.hessian == 0:
         # No row here is missing: one that turns up later follows the majority.
-        missing_left = int(split.left_hessian >= right_hessian)
-    elif missing_left == 0 and (
-        right_gradient == split.missing_gradient and right_hessian == split.missing_hessian
+        missing_left = int(left.hessian >= right.hessian)
+    elif (
+        not missing_left and right.gradient == missing.gradient and right.hessian == missing.hessian
     ):
         # Only missing rows go right, so every value goes left, however large.
         last_bin = LAST_BIN
-    return Node(left, feature, 1 - missing_left, last_bin)
-
-
-def leaf_node(index: int) -> Node:
-    return Node(index, 0, MISSING_BIN, LAST_BIN)
-
-
-def goes_right(node: Node, bin_index: int) -> int:
-    """1 or 0. The mask wraps a bin below first_bin round to above last_bin."""
-    return int((bin_index - node.first_bin) & 0xFFFFFFFF > node.last_bin - node.first_bin)
+    rule = range_rule(1 - missing_left, last_bin)
+    return Split(merit, rank, rule, left.hessian, total.gradient, total.hessian)
 
 
 def leaf_value(gradient: float, hessian: float, reg_lambda: float) -> float:

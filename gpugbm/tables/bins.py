@@ -1,9 +1,16 @@
-"""Which bin a value falls in, and how values that the sample missed are noticed."""
+"""A table as bins, and how values that a sample missed are found.
 
-from typing import NamedTuple
+A value's bin is the number of its column's bounds that lie below its key.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from gpugbm.compiler.arguments import Array
-from gpugbm.compiler.primitives import atomic_max
+from gpugbm.compiler.primitives import atomic_max, prefetch
+from gpugbm.maths.splits import BINS
+from gpugbm.tables.matrix import find_stored
 
 UNSEEN_SLOTS = 1024
 
@@ -12,8 +19,57 @@ SCRAMBLE = 0x1E3779B97F4A7C15
 UNSCRAMBLE = (pow(SCRAMBLE, -1, 2**64) + 2**63) % 2**64 - 2**63
 
 
+class DenseBins(NamedTuple):
+    """Every cell's bin, twice: histograms read them by rows, and partitions by columns."""
+
+    rows: Array  # in the backend's own layout
+    columns: Array  # uint8, (features, rows)
+
+    def bin_at(self, feature: int, row: int) -> int:
+        return self.columns[feature, row]
+
+    def prefetch_bin(self, feature: int, row: int) -> None:
+        prefetch(self.columns[feature], row)
+
+
+class SparseBins(NamedTuple):
+    """The bins of the stored cells, as CSR. Every other cell is in its feature's zero bin."""
+
+    row_starts: Array
+    features: Array  # int32
+    bins: Array  # uint8
+    zero_bins: Array  # (features,)
+
+    def bin_at(self, feature: int, row: int) -> int:
+        position = find_stored(self.row_starts, self.features, row, feature)
+        return self.bins[position] if position >= 0 else self.zero_bins[feature]
+
+    def prefetch_bin(self, feature: int, row: int) -> None:
+        prefetch(self.features, (self.row_starts[row] + self.row_starts[row + 1]) >> 1)
+
+
+Bins = DenseBins | SparseBins
+
+
+class Features(NamedTuple):
+    """What the bins mean, on the host. A sparse table's features are some of its columns."""
+
+    n_columns: int
+    columns: np.ndarray  # (features,)
+    categorical: np.ndarray  # (features,): if so, a value is its own bin
+    starts: np.ndarray  # (features + 1,): each feature's place in `bounds`
+    bounds: np.ndarray  # each bin's highest key, the missing bin included
+
+
+def group_starts(features: Features, group_size: int) -> np.ndarray:
+    """A histogram gives each group of features as many *lines* as its richest has bins."""
+    n_bins = np.diff(features.starts)
+    lines = np.maximum.reduceat(n_bins, np.arange(0, len(n_bins), group_size))
+    return np.concatenate([[0], np.cumsum(lines)])
+
+
 class Edges(NamedTuple):
-    """The bins of every column, in keys (see `maths.keys`)."""
+    """The bins of some columns while they are being placed, in keys (see `maths.keys`)."""
 
     bounds: Array  # (columns, BINS): each bin's highest key, padded with that of infinity
     values: Array  # (columns, BINS): an exact column's one key in each bin, else MISSING_KEY
@@ -21,13 +77,14 @@ class Edges(NamedTuple):
     exact: Array  # (columns,): 1 if each value has a bin to itself
 
 
-def find_bin(bounds: Array, key: int) -> int:
-    """A binary search of one column's bounds, with no branch."""
-    position = 0
-    for halving in range(8):
-        step = 128 >> halving
-        position += step * int(bounds[position + step - 1] < key)
-    return position
+def empty_edges(xp: Any, n_columns: int) -> Edges:
+    shapes = (n_columns, BINS), (n_columns, BINS), n_columns, n_columns
+    return Edges(*(xp.empty(shape, np.int64) for shape in shapes))
+
+
+def used_bounds(n_bins: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """`Edges.bounds` without its padding, as `Features.bounds` holds it."""
+    return bounds[np.arange(BINS) < n_bins[:, None]]
 
 
 def note_unseen(slots: Array, key: int) -> None:

@@ -10,6 +10,7 @@ from gpugbm.compiler.arguments import Array
 from gpugbm.maths.keys import INFINITY_KEY, MISSING_KEY, key_of, value_of
 from gpugbm.maths.splits import BINS
 from gpugbm.tables.bins import Edges
+from gpugbm.tables.matrix import first_not_below
 
 _LARGEST_FLOAT = sys.float_info.max
 _SIZE_ONE = 256  # bin sizes have 8 fractional bits
@@ -26,13 +27,7 @@ def _first_above(keys: Array, key: int, start: int, stop: int) -> int:
     """The first position in [start, stop) with a greater key, or `stop`."""
     if start == stop or keys[start] > key:
         return start
-    while start < stop:
-        middle = (start + stop) >> 1
-        if keys[middle] > key:
-            stop = middle
-        else:
-            start = middle + 1
-    return start
+    return first_not_below(keys, key + 1, start, stop)
 
 
 def _between(low: int, high: int) -> int:

@@ -7,19 +7,20 @@ from typing import Any, Self
 import numpy as np
 
 from gpugbm.backends.binning import gather_resident_keys
-from gpugbm.backends.cpu import bins, gradients, leaves, predict
+from gpugbm.backends.cpu import bins, gradients, leaves, partition, predict
 from gpugbm.backends.cpu.grow import Grower
+from gpugbm.backends.cpu.layouts import make_layout
 from gpugbm.backends.cpu.team import Team, thread_count
 from gpugbm.backends.gradients import Examples, Gradients
-from gpugbm.backends.protocol import BinningPass, Bins, Dataset, Step, blocks_for, in_order
-from gpugbm.backends.trees import Trees
+from gpugbm.backends.protocol import BinningPass, Dataset, Growth, Step, blocks_for, in_order
 from gpugbm.compiler.arguments import Array, Records
 from gpugbm.forest import Routes
 from gpugbm.objectives.objective import Objective, Summary
-from gpugbm.tables.matrix import matrix_of
+from gpugbm.tables.bins import DenseBins
+from gpugbm.tables.matrix import Table, is_sparse, matrix_of, sparse_matrix_of
 
 LEAST_EACH_BLOCK = 1024
-WORK_PER_THREAD = 2**16  # cell visits; with fewer, a thread costs more than it saves
+WORK_PER_THREAD = 2**17  # cell visits; with fewer, a thread costs more than it saves
 
 
 def _each_block(
@@ -39,6 +40,10 @@ class CpuBackend:
         """`work` is about how many cells one round, or one prediction, visits."""
         useful = work // WORK_PER_THREAD
         self.team = Team(min(thread_count(n_jobs), useful) if useful > 1 else 1)
+
+    @property
+    def host(self) -> Self:
+        return self
 
     def __enter__(self) -> Self:
         return self
@@ -73,50 +78,65 @@ class CpuBackend:
     def sort_rows(self, keys: Array) -> None:
         self.team.map(np.ndarray.sort, np.array_split(keys, min(self.team.size, len(keys))))
 
-    def gather_keys(self, table: Array, rows: Array, columns: Array) -> Array:
+    def gather_keys(self, table: Table, rows: Array, columns: Array) -> Array:
         return gather_resident_keys(self, table, rows, columns)
 
-    def empty_bins(self, n_rows: int, n_features: int) -> Bins:
+    def empty_bins(self, n_rows: int, n_features: int) -> DenseBins:
         return bins.empty_bins(n_rows, n_features)
 
-    def bin_rows(self, table: Array, kept_rows: Array, work: BinningPass) -> None:
+    def bin_rows(self, table: Table, kept_rows: Array, work: BinningPass) -> None:
         n_tasks = blocks_for(work.bins.columns.shape[1], bins.BLOCK_ROWS)
-        scratch = np.empty((self.team.size, bins.BLOCK_ROWS), np.int64)
-        self.team.launch(bins.bin_block, n_tasks, matrix_of(table), kept_rows, work, scratch)()
+        matrix = matrix_of(table, self.to_device)
+        scratch = bins.aligned_empty((self.team.size, bins.SCRATCH_WORDS), np.int64)
+        self.team.launch(bins.bin_block, n_tasks, matrix, kept_rows, work, scratch)()
 
     def differentiate(self, objective: Objective, examples: Examples, out: Gradients) -> Step:
+        n_members = len(examples.scores) // examples.n_outputs
+        block = self.team.size, gradients.BLOCK_ROWS
         return self.team.launch(
             gradients.differentiate_block,
-            blocks_for(len(examples.targets), gradients.BLOCK_ROWS),
-            objective.summarise,
-            objective.derivatives,
+            n_members * blocks_for(len(examples.targets), gradients.BLOCK_ROWS),
+            (objective.summarise, objective.derivatives),
             examples,
             out,
-            Records.empty(np, Summary, self.team.size, gradients.BLOCK_ROWS),
+            (Records.empty(np, Summary, *block), np.empty(block)),
         )
 
-    def grow(
-        self, data: Dataset, gradients: Gradients, trees: Trees, max_depth: int
-    ) -> Sequence[Step]:
-        return [Grower(self.team, data, gradients, trees, max_depth)]
+    def _parts_per_output(self, n_outputs: int) -> int:
+        return 1 if self.team.size == 1 else blocks_for(4 * self.team.size, n_outputs)
 
-    def sum_leaves(self, bins: Bins, gradients: Gradients, trees: Trees) -> Step:
-        size, (n_outputs, capacity) = self.team.size, trees.nodes.shape
-        n_parts = 1 if size == 1 else blocks_for(4 * size, n_outputs)
-        scratch = np.empty((size, 2 * min(capacity, leaves.PRIVATE_NODES) + 16), np.int64)
+    def drop_idle(self, gradients: Gradients) -> Step:
+        n_outputs = len(gradients.cursors)
+        n_parts = self._parts_per_output(n_outputs)
+        scratch = np.empty((self.team.size, partition.BLOCK_ROWS), np.int64)
         return self.team.launch(
-            leaves.sum_leaves, n_outputs * n_parts, bins, gradients, trees, n_parts, scratch
+            partition.drop_idle, n_outputs * n_parts, gradients, n_parts, scratch
         )
 
-    def predict(self, table: Array, routes: Routes, trees: range, record: Any, out: Array) -> None:
-        n_rows, n_features = table.shape
+    def grow(self, data: Dataset, growth: Growth) -> Sequence[Step]:
+        layout, (n_outputs, capacity) = (
+            make_layout(data.bins, data.features),
+            growth.trees.nodes.shape,
+        )
+        n_parts = self._parts_per_output(n_outputs)
+        scratch = leaves.make_leaf_scratch(self.team.size, capacity)
+        return [
+            Grower(self.team, layout, growth),
+            self.team.launch(
+                leaves.sum_leaves, n_outputs * n_parts, layout, growth, n_parts, scratch
+            ),
+        ]
+
+    def predict(self, table: Table, routes: Routes, trees: range, record: Any, out: Array) -> None:
+        sparse = is_sparse(table)
+        keys = np.zeros((self.team.size, routes.probes.shape[0] * predict.BLOCK_ROWS), np.int64)
         self.team.launch(
-            predict.predict_block,
-            blocks_for(n_rows, predict.BLOCK_ROWS),
+            predict.predict_sparse if sparse else predict.predict_dense,
+            blocks_for(len(out), predict.BLOCK_ROWS),
             record,
-            matrix_of(table),
+            (sparse_matrix_of if sparse else matrix_of)(table, self.to_device),
             routes,
             (trees.start, trees.stop),
             out,
-            np.empty((self.team.size, (2 * n_features + 1) * predict.BLOCK_ROWS), np.int64),
+            (keys, np.empty((self.team.size, predict.BLOCK_ROWS + 8), np.int64)),
         )()

@@ -6,16 +6,18 @@ is one cache line. The last slab is only as wide as its *groups* of 8 features.
 
 import numpy as np
 
-from gpugbm.backends.protocol import BinningPass, Bins
+from gpugbm.backends.protocol import BinningPass
 from gpugbm.compiler.arguments import Array
-from gpugbm.compiler.primitives import LANES
+from gpugbm.compiler.primitives import LANES, count_below
 from gpugbm.maths.keys import MISSING_KEY, key_of
-from gpugbm.tables.bins import find_bin, note_unseen
-from gpugbm.tables.matrix import Matrix, read_cell, source_row
+from gpugbm.tables.bins import DenseBins, note_unseen
+from gpugbm.tables.matrix import Matrix, source_row
 
 SLAB = 64
 SLAB_GROUPS = SLAB // LANES
 BLOCK_ROWS = 512
+STRIDE = 2 * LANES
+SCRATCH_WORDS = STRIDE + BLOCK_ROWS
 CACHE_LINE = 64
 
 
@@ -31,26 +33,26 @@ def group_count(n_features: int) -> int:
     return (n_features + LANES - 1) // LANES
 
 
-def slab_count(n_features: int) -> int:
-    return (n_features + SLAB - 1) // SLAB
-
-
-def empty_bins(n_rows: int, n_features: int) -> Bins:
+def empty_bins(n_rows: int, n_features: int) -> DenseBins:
     rows = aligned_empty((n_rows * group_count(n_features) * LANES,), np.uint8)
-    return Bins(rows, np.empty((n_features, n_rows), np.uint8))
+    return DenseBins(rows, np.empty((n_features, n_rows), np.uint8))
 
 
-def slab_rows(bins: Bins, slab: int) -> tuple[Array, int]:
+def slab_rows(bins: DenseBins, slab: int) -> tuple[Array, int]:
     """A slab's bytes, and how many of them a row has."""
     n_features, n_rows = bins.columns.shape
     pitch = min(group_count(n_features) * LANES - slab * SLAB, SLAB)
     return bins.rows[slab * SLAB * n_rows : (slab * SLAB + pitch) * n_rows], pitch
 
 
-def _bin_keys(keys: Array, column: int, work: BinningPass, out: Array) -> None:
+def _bin_keys(keys: Array, column: int, work: BinningPass, coarse: Array, out: Array) -> None:
+    """A search in two vector steps: among every 16th bound, then among the 16 that it ends."""
     bounds = work.edges.bounds[column]
+    for step in range(STRIDE):
+        coarse[step] = bounds[step * STRIDE + STRIDE - 1]
     for index in range(len(keys)):
-        out[index] = find_bin(bounds, keys[index])
+        first = STRIDE * count_below(coarse, keys[index])
+        out[index] = first + count_below(bounds[first : len(bounds)], keys[index])
     if len(work.unseen) and work.edges.exact[column]:
         values = work.edges.values[column]
         for index in range(len(keys)):
@@ -58,7 +60,7 @@ def _bin_keys(keys: Array, column: int, work: BinningPass, out: Array) -> None:
                 note_unseen(work.unseen[column], keys[index])
 
 
-def _copy_to_rows(bins: Bins, group: int, start: int, stop: int) -> None:
+def _copy_to_rows(bins: DenseBins, group: int, start: int, stop: int) -> None:
     """Lanes past the last feature repeat it, and lose every tie to it."""
     rows, pitch = slab_rows(bins, group // SLAB_GROUPS)
     first, last = group * LANES, len(bins.columns) - 1
@@ -72,15 +74,16 @@ def bin_block(
 ) -> None:
     n_features, n_rows = work.bins.columns.shape
     start, stop = task * BLOCK_ROWS, min((task + 1) * BLOCK_ROWS, n_rows)
-    keys = scratch[worker][0 : stop - start]
+    coarse, keys = scratch[worker], scratch[worker][STRIDE : STRIDE + stop - start]
     for group in range(group_count(n_features)):
         changed = False
         for column in range(group * LANES, min((group + 1) * LANES, n_features)):
             if work.pending[column]:
                 changed = True
+                cells = matrix.column(column)
                 for row in range(start, stop):
-                    value = read_cell(matrix, source_row(kept_rows, row), column)
+                    value = cells.at(source_row(kept_rows, row))
                     keys[row - start] = key_of(value, MISSING_KEY)
-                _bin_keys(keys, column, work, work.bins.columns[column][start:stop])
+                _bin_keys(keys, column, work, coarse, work.bins.columns[column][start:stop])
         if changed:
             _copy_to_rows(work.bins, group, start, stop)

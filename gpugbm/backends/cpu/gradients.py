@@ -2,7 +2,14 @@
 
 from typing import Any
 
-from gpugbm.backends.gradients import Examples, Gradients, magnitude, weighted_derivatives
+from gpugbm.backends.gradients import (
+    Examples,
+    Gradients,
+    magnitude,
+    row_weight,
+    sampling_salt,
+    weighted,
+)
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import atomic_max
 from gpugbm.objectives.objective import empty_summary
@@ -10,32 +17,37 @@ from gpugbm.objectives.objective import empty_summary
 BLOCK_ROWS = 2048
 
 
+def _summarise_rows(summarise: Any, scores: Array, start: int, summaries: Array) -> None:
+    for index in range(len(summaries)):
+        summaries[index] = empty_summary()
+    for output in range(len(scores)):
+        for index in range(len(summaries)):
+            summaries[index] = summarise(summaries[index], scores[output, start + index])
+
+
 def differentiate_block(
     task: int,
     worker: int,
-    summarise: Any,
-    derivatives: Any,
+    functions: tuple[Any, Any],
     examples: Examples,
     out: Gradients,
-    scratch: Array,
+    scratch: tuple[Array, Array],
 ) -> None:
-    n_outputs, n_rows = examples.scores.shape
-    start, stop = task * BLOCK_ROWS, min((task + 1) * BLOCK_ROWS, n_rows)
-    summaries = scratch[worker]
+    (summarise, derivatives), n_outputs = functions, examples.n_outputs
+    block, member = divmod(task, len(examples.scores) // n_outputs)
+    start, stop = block * BLOCK_ROWS, min((block + 1) * BLOCK_ROWS, len(examples.targets))
+    summaries, weights = scratch[0][worker][0 : stop - start], scratch[1][worker]
+    first, salt = member * n_outputs, sampling_salt(examples, member)
+    for row in range(start, stop):
+        weights[row - start] = row_weight(examples, member, salt, row)
     if n_outputs > 1:
-        for row in range(start, stop):
-            summaries[row - start] = empty_summary()
-        for output in range(n_outputs):
-            scores = examples.scores[output]
-            for row in range(start, stop):
-                summaries[row - start] = summarise(summaries[row - start], scores[row])
-    for output in range(n_outputs):
+        _summarise_rows(summarise, examples.scores[first : first + n_outputs], start, summaries)
+    for output in range(first, first + n_outputs):
         top_gradient = top_hessian = 0
         for row in range(start, stop):
-            values = weighted_derivatives(
-                derivatives, examples, output, row, summaries[row - start]
-            )
-            out.derivatives[output, row] = values
+            score, target = examples.scores[output, row], examples.targets[row]
+            plain = derivatives(score, target, output - first, summaries[row - start])
+            values = out.derivatives[output, row] = weighted(plain, weights[row - start])
             top_gradient = max(top_gradient, magnitude(values.gradient))
             top_hessian = max(top_hessian, magnitude(values.hessian))
         atomic_max(out.peaks[output], 0, top_gradient)

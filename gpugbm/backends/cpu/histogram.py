@@ -12,36 +12,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.cpu.bins import SLAB, SLAB_GROUPS, aligned_empty, slab_rows
-from gpugbm.backends.gradients import Gradients
-from gpugbm.backends.protocol import Bins
+from gpugbm.backends.cpu.bins import SLAB, aligned_empty, slab_rows
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import LANES, add_pair, load_as, prefetch, select
-from gpugbm.maths.fixed_point import entry_row, entry_units, is_wide, narrow_units
+from gpugbm.maths.fixed_point import Scales, entry_row, entry_units, is_wide, narrow_units
 from gpugbm.maths.splits import BINS
+from gpugbm.tables.bins import DenseBins
 
 LINE = 2 * LANES
 PACKED_ROWS = 2**16
 LEAST_ROWS_TO_PACK = 512  # below it, unpacking costs more than packing saves
 BLOCK_ROWS = 2048
-LOOKAHEAD = 32
-
-
-class Layout(NamedTuple):
-    bins: Bins
-    group_starts: Array  # (groups + 1,)
+LOOKAHEAD = 48
 
 
 class Scratch(NamedTuple):
-    """For each worker."""
+    """One worker's, or with a leading axis every worker's."""
 
     packed: Array  # a slab's packed histogram, all zero between uses
     block: Array  # (4, BLOCK_ROWS + LOOKAHEAD): offsets, two values and wide entries of some rows
-
-
-def make_layout(bins: Bins, n_bins: np.ndarray) -> Layout:
-    lines = np.maximum.reduceat(n_bins, np.arange(0, len(n_bins), LANES))
-    return Layout(bins, np.concatenate([[0], np.cumsum(lines)]))
 
 
 def make_scratch(n_workers: int) -> Scratch:
@@ -50,8 +39,15 @@ def make_scratch(n_workers: int) -> Scratch:
     return Scratch(packed, np.zeros((n_workers, 4, BLOCK_ROWS + LOOKAHEAD), np.int64))
 
 
-def slab_groups(layout: Layout, slab: int) -> tuple[int, int]:
-    return slab * SLAB_GROUPS, min((slab + 1) * SLAB_GROUPS, len(layout.group_starts) - 1)
+def group_cells(group_starts: Array, histogram: Array, first: int, stop: int) -> Array:
+    return histogram[group_starts[first] * LINE : group_starts[stop] * LINE]
+
+
+class Slab(NamedTuple):
+    rows: Array
+    pitch: int
+    width: int  # features from its first to the table's last
+    group_starts: Array  # of its own groups
 
 
 def _add_four(packed: Array, rows: Array, offset: int, first_lane: int, value: int) -> None:
@@ -59,43 +55,43 @@ def _add_four(packed: Array, rows: Array, offset: int, first_lane: int, value: i
         packed[rows[offset + lane] * LANES + lane] += value
 
 
-def _add_packed(
-    rows: Array, offsets: Array, values: Array, width: int, first: Array, second: Array
-) -> None:
-    """Add `width` features of some rows to two groups, which together fit the L1 cache."""
+def _add_eight(packed: Array, rows: Array, offset: int, width: int, value: int) -> None:
+    if width > 0:
+        _add_four(packed, rows, offset, 0, value)
+    if width > 4:
+        _add_four(packed, rows, offset, 4, value)
+
+
+def _add_packed(slab: Slab, group: int, offsets: Array, values: Array, packed: Array) -> None:
+    """Add some rows to up to four groups. That is enough work to hide the fetch of a later row."""
+    rows, width = slab.rows[group * LANES : len(slab.rows)], slab.width - group * LANES
+    first, second = _packed_group(slab, packed, group), _packed_group(slab, packed, group + 1)
+    third, fourth = _packed_group(slab, packed, group + 2), _packed_group(slab, packed, group + 3)
     for index in range(len(values)):
         prefetch(rows, offsets[index + LOOKAHEAD])
         offset, value = offsets[index], values[index]
-        _add_four(first, rows, offset, 0, value)
-        if width > 4:
-            _add_four(first, rows, offset, 4, value)
-        if width > 8:
-            _add_four(second, rows, offset + LANES, 0, value)
-        if width > 12:
-            _add_four(second, rows, offset + LANES, 4, value)
+        _add_eight(first, rows, offset, width, value)
+        _add_eight(second, rows, offset + LANES, width - LANES, value)
+        _add_eight(third, rows, offset + 2 * LANES, width - 2 * LANES, value)
+        _add_eight(fourth, rows, offset + 3 * LANES, width - 3 * LANES, value)
 
 
-def _pack_block(entries: Array, layout: Layout, slab: int, packed: Array, block: Array) -> bool:
+def _packed_group(slab: Slab, packed: Array, group: int) -> Array:
+    starts = slab.group_starts
+    return packed[(starts[min(group, len(starts) - 1)] - starts[0]) * LANES : len(packed)]
+
+
+def _pack_block(entries: Array, slab: Slab, scratch: Scratch) -> bool:
     """Add a block's narrow rows to the packed histogram. True if it has wide rows too."""
-    rows, pitch = slab_rows(layout.bins, slab)
-    offsets, values, any_wide = block[0], block[1][0 : len(entries)], 0
+    offsets, values, any_wide = scratch.block[0], scratch.block[1][0 : len(entries)], 0
     for index in range(len(entries)):
         entry = entries[index]
         units = narrow_units(entry)
-        offsets[index] = entry_row(entry) * pitch
+        offsets[index] = entry_row(entry) * slab.pitch
         values[index] = select(is_wide(entry), 0, (units.gradient << 32) + units.hessian)
         any_wide |= int(is_wide(entry))
-    first, stop = slab_groups(layout, slab)
-    starts = layout.group_starts
-    for group in range(first, stop, 2):
-        _add_packed(
-            rows[(group - first) * LANES : len(rows)],
-            offsets,
-            values,
-            len(layout.bins.columns) - group * LANES,
-            packed[(starts[group] - starts[first]) * LANES : len(packed)],
-            packed[(starts[group + 1] - starts[first]) * LANES : len(packed)],
-        )
+    for group in range(0, len(slab.group_starts) - 1, 4):
+        _add_packed(slab, group, offsets, values, scratch.packed)
     return any_wide != 0
 
 
@@ -122,28 +118,20 @@ def _add_pairs(rows: Array, block: Array, count: int, width: int, cells: Array) 
 
 
 def _add_block(
-    entries: Array,
-    derivatives: Array,
-    scales: Array,
-    layout: Layout,
-    slab: int,
-    block: Array,
-    out: Array,
+    entries: Array, derivatives: Array, scales: Scales, slab: Slab, block: Array, out: Array
 ) -> None:
     """Add a block's rows straight to the histogram."""
-    rows, pitch = slab_rows(layout.bins, slab)
     for index in range(len(entries)):
-        block[0, index] = entry_row(entries[index]) * pitch
-        prefetch(rows, block[0, index])
+        block[0, index] = entry_row(entries[index]) * slab.pitch
+        prefetch(slab.rows, block[0, index])
         block[1, index], block[2, index] = entry_units(entries[index], derivatives, scales)
-    first, stop = slab_groups(layout, slab)
-    for group in range(first, stop):
+    for group in range(len(slab.group_starts) - 1):
         _add_pairs(
-            rows[(group - first) * LANES : len(rows)],
+            slab.rows[group * LANES : len(slab.rows)],
             block,
             len(entries),
-            len(layout.bins.columns) - group * LANES,
-            group_cells(layout, out, group, group + 1),
+            slab.width - group * LANES,
+            group_cells(slab.group_starts, out, group, group + 1),
         )
 
 
@@ -155,36 +143,29 @@ def _wide_entries(entries: Array, out: Array) -> Array:
     return out[0:count]
 
 
-def group_cells(layout: Layout, histogram: Array, first: int, stop: int) -> Array:
-    return histogram[layout.group_starts[first] * LINE : layout.group_starts[stop] * LINE]
-
-
-def build_slab(
+def add_dense_rows(
+    bins: DenseBins,
+    slab_index: int,
+    group_starts: Array,
     entries: Array,
-    gradients: Gradients,
-    output: int,
-    layout: Layout,
-    slab: int,
+    derivatives: Array,
+    scales: Scales,
     scratch: Scratch,
-    worker: int,
     out: Array,
 ) -> None:
-    """Set one slab of the histogram `out` to the sums over `entries`."""
-    packed, block, scales = scratch.packed[worker], scratch.block[worker], gradients.scales[output]
-    first, stop = slab_groups(layout, slab)
-    cells = group_cells(layout, out, first, stop)
-    for index in range(len(cells)):
-        cells[index] = 0
+    """Add some rows to one slab of a histogram."""
+    rows, pitch = slab_rows(bins, slab_index)
+    slab = Slab(rows, pitch, len(bins.columns) - slab_index * SLAB, group_starts)
     packing = scales.dither != 0.0 and len(entries) >= LEAST_ROWS_TO_PACK
     for start in range(0, len(entries), BLOCK_ROWS):
         end = min(start + BLOCK_ROWS, len(entries))
         rest = entries[start:end]
         if packing:
-            any_wide = _pack_block(rest, layout, slab, packed, block)
-            rest = _wide_entries(rest, block[3]) if any_wide else rest[0:0]
+            any_wide = _pack_block(rest, slab, scratch)
+            rest = _wide_entries(rest, scratch.block[3]) if any_wide else rest[0:0]
             if end % PACKED_ROWS == 0 or end == len(entries):
-                _unpack(packed, cells)
-        _add_block(rest, gradients.derivatives[output], scales, layout, slab, block, out)
+                _unpack(scratch.packed, group_cells(group_starts, out, 0, len(group_starts) - 1))
+        _add_block(rest, derivatives, scales, slab, scratch.block, out)
 
 
 def add_cells(cells: Array, other: Array, sign: int) -> None:

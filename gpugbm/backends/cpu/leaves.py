@@ -1,56 +1,118 @@
 """Finding each training row's leaf on the CPU, and the leaves' sums.
 
 Walking the finished tree in row order streams through memory, spares the last partition, and
-keeps threads off each other's cache lines.
+keeps threads off each other's cache lines. Near the root it is quicker to apply each split to a
+whole block of rows, a byte to a row, than to walk the rows.
 """
 
-from gpugbm.backends.cpu.team import share
-from gpugbm.backends.gradients import Gradients
-from gpugbm.backends.protocol import Bins
-from gpugbm.backends.trees import Trees
-from gpugbm.compiler.arguments import Array
-from gpugbm.compiler.primitives import add_pair, atomic_add
-from gpugbm.maths.fixed_point import fine_units
-from gpugbm.maths.splits import goes_right
+from typing import Any, NamedTuple
 
-BLOCK_ROWS = 256
+import numpy as np
+
+from gpugbm.backends.cpu.team import share
+from gpugbm.backends.protocol import Growth
+from gpugbm.compiler.arguments import Array, Byte, Int32, Records
+from gpugbm.compiler.primitives import add_pair, atomic_add, select
+from gpugbm.maths.fixed_point import fine_units
+from gpugbm.maths.splits import goes_right, outside_range
+
+BLOCK_ROWS = 2048
+TOP_SPLITS = 127  # their children's places fit a byte
 PRIVATE_NODES = 2**14  # later nodes are added to straight, with atomics
 
 
-def _find_leaves(nodes: Array, columns: Array, start: int, leaves: Array) -> None:
-    """Take a block of rows down a level at a time, so that their loads overlap."""
+class TopSplit(NamedTuple):
+    """Bytes, so that the compiler keeps a row to a byte."""
+
+    feature: Int32
+    place: Byte
+    left_place: Byte
+    first_bin: Byte
+    span: Byte
+
+
+class LeafScratch(NamedTuple):
+    """For each worker. A *place* numbers a node of the tree's top, breadth first."""
+
+    sums: Array
+    nodes: Array  # the node at each place
+    top: Array  # TopSplit
+    places: Array  # uint8, for a block of rows
+    walking: Array  # the block's rows that have not reached a leaf
+
+
+def make_leaf_scratch(n_workers: int, capacity: int) -> LeafScratch:
+    return LeafScratch(
+        np.empty((n_workers, 2 * min(capacity, PRIVATE_NODES) + 16), np.int64),
+        np.empty((n_workers, 2 * TOP_SPLITS + 2), np.int32),
+        Records.empty(np, TopSplit, n_workers, TOP_SPLITS),
+        np.empty((n_workers, BLOCK_ROWS), np.uint8),
+        np.empty((n_workers, BLOCK_ROWS + 16), np.int32),
+    )
+
+
+def _list_top(nodes: Array, node_at: Array, top: Array) -> Array:
+    """The first splits by threshold. The children of the s-th have places 2s + 1 and 2s + 2."""
+    node_at[0] = place = count = 0
+    while place <= 2 * count and count < TOP_SPLITS:
+        node = nodes[node_at[place]]
+        if node.left != node_at[place] and node.rule >= 0:
+            top[count] = TopSplit(node.feature, place, 2 * count + 1, node.rule, node.rule >> 8)
+            node_at[2 * count + 1], node_at[2 * count + 2] = node.left, node.left + 1
+            count += 1
+        place += 1
+    return top[0:count]
+
+
+def take_top_levels(top: Array, columns: Array, start: int, places: Array) -> None:
+    for split in range(len(top)):
+        feature, place, left_place, first_bin, span = top[split]
+        column = columns[feature]
+        for index in range(len(places)):
+            child = left_place + int(outside_range(first_bin, span, column[start + index]))
+            places[index] = select(places[index] == place, child, places[index])
+
+
+def _walk_down(nodes: Array, bins: Any, start: int, leaves: Array, walking: Array) -> None:
+    """Take rows down a level at a time, so that their loads overlap."""
+    count = 0
     for index in range(len(leaves)):
-        leaves[index] = 0
-    moved = 1
-    while moved:
-        moved = 0
-        for index in range(len(leaves)):
+        walking[count] = index
+        count += int(nodes[leaves[index]].left != leaves[index])
+    while count:
+        remaining = 0
+        for position in range(count):
+            index = walking[remaining] = walking[position]
             node = nodes[leaves[index]]
-            moved |= node.left ^ leaves[index]
-            leaves[index] = node.left + goes_right(node, columns[node.feature, start + index])
+            child = node.left + goes_right(node.rule, bins.bin_at(node.feature, start + index))
+            leaves[index] = child
+            remaining += int(nodes[child].left != child)
+        count = remaining
 
 
 def sum_leaves(
-    task: int,
-    worker: int,
-    bins: Bins,
-    gradients: Gradients,
-    trees: Trees,
-    n_parts: int,
-    scratch: Array,
+    task: int, worker: int, layout: Any, growth: Growth, n_parts: int, scratch: LeafScratch
 ) -> None:
-    output, part = divmod(task, n_parts)
-    first, stop = share(bins.columns.shape[1], part, n_parts)
+    (output, part), gradients, trees = divmod(task, n_parts), growth.gradients, growth.trees
     derivatives, scales = gradients.derivatives[output], gradients.scales[output]
-    leaf_of_row, sums = trees.leaf_of_row[output], trees.sums[output]
-    private = scratch[worker][0 : 2 * min(trees.sizes[output], PRIVATE_NODES)]
+    nodes, leaf_of_row, sums = trees.nodes[output], trees.leaf_of_row[output], trees.sums[output]
+    private = scratch.sums[worker][0 : 2 * min(trees.sizes[output], PRIVATE_NODES)]
     for index in range(len(private)):
         private[index] = 0
+    node_at = scratch.nodes[worker]
+    top = _list_top(nodes, node_at, scratch.top[worker])
+    first, stop = share(len(derivatives), part, n_parts)
     for start in range(first, stop, BLOCK_ROWS):
-        end = min(start + BLOCK_ROWS, stop)
-        _find_leaves(trees.nodes[output], bins.columns, start, leaf_of_row[start:end])
-        for row in range(start, end):
-            leaf, units = leaf_of_row[row], fine_units(derivatives[row], scales)
+        leaves = leaf_of_row[start : min(start + BLOCK_ROWS, stop)]
+        places = scratch.places[worker][0 : len(leaves)]
+        for index in range(len(places)):
+            places[index] = 0
+        layout.descend(top, start, places)
+        for index in range(len(leaves)):
+            leaves[index] = node_at[places[index]]
+        _walk_down(nodes, layout.bins, start, leaves, scratch.walking[worker])
+        for index in range(len(leaves)):
+            leaf, units = leaves[index], fine_units(derivatives[start + index], scales)
             if leaf < PRIVATE_NODES:
                 add_pair(private, 2 * leaf, units.gradient, units.hessian)
             else:

@@ -4,29 +4,31 @@ Sums are exact, so the order within a child is free: left entries fill the node'
 its front, and right entries from its back.
 """
 
+from typing import Any
+
+from gpugbm.backends.cpu.team import share
+from gpugbm.backends.gradients import Gradients, IdleLast
 from gpugbm.compiler.arguments import Array
-from gpugbm.compiler.primitives import atomic_add, prefetch
-from gpugbm.maths.fixed_point import entry_row
-from gpugbm.maths.splits import Node, goes_right
+from gpugbm.compiler.primitives import atomic_add
 
 BLOCK_ROWS = 8192
 LOOKAHEAD = 64
 
 
-def partition(entries: Array, column: Array, node: Node, out: Array) -> int:
+def partition(entries: Array, router: Any, out: Array) -> int:
     """Copy the entries to `out`, left ones first, and count those."""
     last = len(entries) - 1
     left = 0
     for index in range(len(entries)):
-        prefetch(column, entry_row(entries[min(index + LOOKAHEAD, last)]))
+        router.look_ahead(entries[min(index + LOOKAHEAD, last)])
         entry = entries[index]
         out[left] = out[last - index + left] = entry
-        left += 1 - goes_right(node, column[entry_row(entry)])
+        left += 1 - router.side(entry)
     return left
 
 
 def partition_shared(
-    entries: Array, column: Array, node: Node, cursors: Array, scratch: Array, out: Array
+    entries: Array, router: Any, cursors: Array, scratch: Array, out: Array
 ) -> None:
     """Partition some of a node's entries while other threads do the rest.
 
@@ -34,10 +36,18 @@ def partition_shared(
     """
     for start in range(0, len(entries), BLOCK_ROWS):
         count = min(BLOCK_ROWS, len(entries) - start)
-        n_left = partition(entries[start : start + count], column, node, scratch)
+        n_left = partition(entries[start : start + count], router, scratch)
         front = atomic_add(cursors, 0, n_left)
         back = atomic_add(cursors, 1, n_left - count) - count
         for index in range(n_left):
             out[front + index] = scratch[index]
         for index in range(n_left, count):
             out[back + index] = scratch[index]
+
+
+def drop_idle(task: int, worker: int, gradients: Gradients, n_parts: int, scratch: Array) -> None:
+    output, part = divmod(task, n_parts)
+    source, target = gradients.entries[1, output], gradients.entries[0, output]
+    start, stop = share(len(source), part, n_parts)
+    cursors = gradients.cursors[output]
+    partition_shared(source[start:stop], IdleLast(0), cursors, scratch[worker], target)

@@ -1,10 +1,13 @@
-"""Prediction on the CPU: a block of rows goes down each tree together, with no branch per row."""
+"""Prediction on the CPU: a block of rows goes down each tree together, with no branch per row.
+
+A worker's `keys` are (probes, BLOCK_ROWS). They start as zeros, which is the key of an absent cell.
+"""
 
 from typing import Any
 
 from gpugbm.compiler.arguments import Array
 from gpugbm.forest import Routes, follow, probe_key
-from gpugbm.tables.matrix import Matrix, read_cell
+from gpugbm.tables.matrix import Matrix, SparseMatrix
 
 BLOCK_ROWS = 64
 
@@ -21,7 +24,17 @@ def _walk(forks: Array, root: int, keys: Array, nodes: Array) -> None:
             nodes[row] = follow(fork, keys[fork.probe * BLOCK_ROWS + row])
 
 
-def predict_block(
+def _walk_trees(
+    record: Any, routes: Routes, trees: tuple[int, int], keys: Array, nodes: Array, out: Array
+) -> None:
+    for tree in range(trees[0], trees[1]):
+        _walk(routes.forks, routes.roots[tree], keys, nodes)
+        column = tree % out.shape[1]
+        for row in range(len(out)):
+            record(out[row], column, routes, nodes[row])
+
+
+def predict_dense(
     task: int,
     worker: int,
     record: Any,
@@ -29,19 +42,41 @@ def predict_block(
     routes: Routes,
     trees: tuple[int, int],
     out: Array,
-    scratch: Array,
+    scratch: tuple[Array, Array],
 ) -> None:
-    """A worker's scratch holds a row of keys for each probe, then the rows' nodes."""
-    start = task * BLOCK_ROWS
-    count, keys = min(BLOCK_ROWS, matrix.n_rows - start), scratch[worker]
-    nodes = keys[len(keys) - BLOCK_ROWS : len(keys) - BLOCK_ROWS + count]
-    for column in range(matrix.n_columns):
-        for row in range(count):
-            value = read_cell(matrix, start + row, column)
-            for side in range(2):
-                keys[(2 * column + side) * BLOCK_ROWS + row] = probe_key(value, side)
-    for tree in range(trees[0], trees[1]):
-        _walk(routes.forks, routes.roots[tree], keys, nodes)
-        column = tree % out.shape[1]
-        for row in range(count):
-            record(out[start + row], column, routes, nodes[row])
+    start, stop = task * BLOCK_ROWS, min((task + 1) * BLOCK_ROWS, matrix.n_rows)
+    keys, nodes = scratch[0][worker], scratch[1][worker][0 : stop - start]
+    for index in range(len(routes.probes)):
+        probe = routes.probes[index]
+        column = matrix.column(probe.column)
+        for row in range(start, stop):
+            keys[index * BLOCK_ROWS + row - start] = probe_key(column.at(row), probe.mode)
+    _walk_trees(record, routes, trees, keys, nodes, out[start:stop])
+
+
+def _scatter(
+    matrix: SparseMatrix, probes: Array, start: int, stop: int, keys: Array, keep: int
+) -> None:
+    for row in range(start, stop):
+        for position in range(matrix.row_starts[row], matrix.row_starts[row + 1]):
+            index = matrix.columns[position]
+            key = probe_key(matrix.values[position], probes[index].mode)
+            keys[index * BLOCK_ROWS + row - start] = key * keep
+
+
+def predict_sparse(
+    task: int,
+    worker: int,
+    record: Any,
+    matrix: SparseMatrix,
+    routes: Routes,
+    trees: tuple[int, int],
+    out: Array,
+    scratch: tuple[Array, Array],
+) -> None:
+    """The matrix has a column for each probe, and none is of categories."""
+    start, stop = task * BLOCK_ROWS, min((task + 1) * BLOCK_ROWS, matrix.n_rows)
+    keys, nodes = scratch[0][worker], scratch[1][worker][0 : stop - start]
+    _scatter(matrix, routes.probes, start, stop, keys, 1)
+    _walk_trees(record, routes, trees, keys, nodes, out[start:stop])
+    _scatter(matrix, routes.probes, start, stop, keys, 0)

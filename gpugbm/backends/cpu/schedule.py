@@ -6,7 +6,8 @@ ones wait until there are enough to give each thread whole subtrees.
 
 from typing import NamedTuple
 
-from gpugbm.backends.cpu.subtree import NO_NODE, Branch, Growth, children_of, settle
+from gpugbm.backends.cpu.subtree import NO_NODE, Branch, children_of, settle
+from gpugbm.backends.protocol import Growth
 from gpugbm.compiler.arguments import Array
 from gpugbm.maths.splits import better_split, no_split
 
@@ -25,7 +26,7 @@ class Schedule(NamedTuple):
     cursors: Array  # (opening, 8): see `partition_shared`
     first_parts: Array  # (opening + 1,): a child's rows are summed in parts, a slot each
     parts: Array  # (parts, 2): the position in `opening`, and the slot
-    splits: Array  # Split, (opening, groups, 2): for the small and the large child
+    splits: Array  # Split, (opening, runs of groups, 2): for the small and the large child
     small_rows: int  # the most rows of a small node
     target_parts: int
     reserve: int  # slots that let the team finish any one node depth first
@@ -68,8 +69,8 @@ def _collect(growth: Growth, schedule: Schedule) -> None:
         children = opened_children(growth, schedule, position)
         for child in range(1 if children[1].node == NO_NODE else 2):
             best = no_split()
-            for group in range(schedule.splits.shape[1]):
-                best = better_split(best, schedule.splits[position, group, child])
+            for run in range(schedule.splits.shape[1]):
+                best = better_split(best, schedule.splits[position, run, child])
             if settle(growth, children[child], best):
                 _enqueue(schedule, children[child])
             else:
@@ -77,7 +78,7 @@ def _collect(growth: Growth, schedule: Schedule) -> None:
     counts[N_SUBTREES] = counts[N_OPENING] = 0
 
 
-def _choose_parents(schedule: Schedule, n_outputs: int, n_rows: int) -> int:
+def _choose_parents(schedule: Schedule, cursors: Array) -> int:
     counts, count = schedule.counts, 0
     while count < len(schedule.opening):
         must_advance = count == 0 and counts[N_SMALL] == 0
@@ -86,8 +87,9 @@ def _choose_parents(schedule: Schedule, n_outputs: int, n_rows: int) -> int:
         if counts[N_LARGE]:
             counts[N_LARGE] -= 1
             schedule.opening[count] = schedule.large[counts[N_LARGE]]
-        elif counts[N_ROOTS] < n_outputs:
-            schedule.opening[count] = Branch(counts[N_ROOTS], NO_NODE, 0, 0, n_rows, 0)
+        elif counts[N_ROOTS] < len(cursors):
+            output = counts[N_ROOTS]
+            schedule.opening[count] = Branch(output, NO_NODE, 0, 0, cursors[output, 0], 0)
             counts[N_ROOTS] += 1
         else:
             break
@@ -104,7 +106,7 @@ def _divide_into_parts(schedule: Schedule, count: int) -> None:
         schedule.cursors[position, 0], schedule.cursors[position, 1] = parent.begin, parent.end
         schedule.first_parts[position] = part
         rows = parent.end - parent.begin
-        fair = (rows * schedule.target_parts + total_rows // 2) // total_rows
+        fair = (rows * schedule.target_parts + total_rows // 2) // max(total_rows, 1)
         for _ in range(max(min(fair, rows // LEAST_PART_ROWS), 1)):
             counts[N_FREE] -= 1
             schedule.parts[part, 0], schedule.parts[part, 1] = (
@@ -119,8 +121,7 @@ def plan(task: int, worker: int, growth: Growth, schedule: Schedule) -> None:
     """Set up a step, or else a batch of subtrees. With neither, the round's trees are grown."""
     counts = schedule.counts
     _collect(growth, schedule)
-    n_outputs, n_rows = growth.gradients.derivatives.shape
-    counts[N_OPENING] = _choose_parents(schedule, n_outputs, n_rows)
+    counts[N_OPENING] = _choose_parents(schedule, growth.gradients.cursors)
     if counts[N_OPENING]:
         _divide_into_parts(schedule, counts[N_OPENING])
     elif counts[N_SMALL]:

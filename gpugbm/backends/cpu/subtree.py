@@ -2,20 +2,15 @@
 
 from typing import NamedTuple
 
-from gpugbm.backends.cpu.bins import slab_count
-from gpugbm.backends.cpu.histogram import (
-    Layout,
-    Scratch,
-    add_cells,
-    build_slab,
-    group_cells,
-    slab_groups,
-)
+from gpugbm.backends.cpu.histogram import Scratch, add_cells, group_cells
+from gpugbm.backends.cpu.layouts import Layout, groups_of, slab_count
 from gpugbm.backends.cpu.partition import partition
-from gpugbm.backends.cpu.split import best_split
+from gpugbm.backends.cpu.split import Search, best_split
 from gpugbm.backends.gradients import Gradients
-from gpugbm.backends.trees import Trees, apply_split
+from gpugbm.backends.protocol import Growth
+from gpugbm.backends.trees import ByNode, Trees, apply_split
 from gpugbm.compiler.arguments import Array
+from gpugbm.maths.candidates import Salts
 from gpugbm.maths.splits import Split, better_split, no_split
 
 NO_NODE = -1
@@ -32,12 +27,12 @@ class Branch(NamedTuple):
     slot: int
 
 
-class Growth(NamedTuple):
+class Workshop(NamedTuple):
     layout: Layout
-    gradients: Gradients
-    trees: Trees
+    growth: Growth
     pool: Array  # (slots, cells)
-    max_depth: int
+    scratch: Scratch
+    search_scratch: Array  # (workers, LINE + ORDER_WORDS)
 
 
 def entries_of(gradients: Gradients, branch: Branch, depth: int) -> Array:
@@ -62,53 +57,65 @@ def settle(growth: Growth, branch: Branch, split: Split) -> bool:
     return fertile and branch.depth + 1 < growth.max_depth
 
 
+def build_slab(
+    shop: Workshop, worker: int, output: int, entries: Array, slab: int, slot: int
+) -> None:
+    """Set one slab of a histogram to the sums over `entries`."""
+    gradients, histogram = shop.growth.gradients, shop.pool[slot]
+    first, stop = groups_of(shop.layout, slab)
+    cells = group_cells(shop.layout.group_starts, histogram, first, stop)
+    for index in range(len(cells)):
+        cells[index] = 0
+    scratch = Scratch(shop.scratch.packed[worker], shop.scratch.block[worker])
+    derivatives, scales = gradients.derivatives[output], gradients.scales[output]
+    shop.layout.add_rows(slab, entries, derivatives, scales, scratch, histogram)
+
+
 def search_children(
-    growth: Growth, small: Branch, large: Branch, first: int, stop: int, best: Array
+    shop: Workshop, worker: int, children: tuple[Branch, Branch], first: int, stop: int, best: Array
 ) -> None:
     """Turn some groups of the parent's histogram into the large child's, and improve on `best`."""
-    layout, scales = growth.layout, growth.gradients.scales[small.output]
+    (small, large), starts, growth = children, shop.layout.group_starts, shop.growth
+    scales = growth.gradients.scales[small.output]
     for child in range(1 if large.node == NO_NODE else 2):
-        histogram = growth.pool[large.slot if child else small.slot]
+        branch = large if child else small
+        histogram = shop.pool[branch.slot]
         if child:
-            built = group_cells(layout, growth.pool[small.slot], first, stop)
-            add_cells(group_cells(layout, histogram, first, stop), built, -1)
-        best[child] = better_split(best[child], best_split(layout, histogram, first, stop, scales))
+            built = group_cells(starts, shop.pool[small.slot], first, stop)
+            add_cells(group_cells(starts, histogram, first, stop), built, -1)
+        salts = Salts(scales.salt, growth.trees.salts[branch.output, branch.node])
+        search = Search(growth.candidates, salts, scales, shop.search_scratch[worker])
+        best[child] = better_split(best[child], best_split(search, starts, histogram, first, stop))
 
 
 def grow_subtree(
-    task: int,
-    worker: int,
-    growth: Growth,
-    roots: Array,
-    stacks: Array,
-    splits: Array,
-    scratch: Scratch,
+    task: int, worker: int, shop: Workshop, roots: Array, stacks: Array, splits: Array
 ) -> None:
     """Grow everything below `roots[task]`, a node that is already split.
 
     The worker owns one pool slot for each place on its stack. The smaller child goes first, so the
     stack is no higher than log2(rows).
     """
-    layout, gradients, stack, best = growth.layout, growth.gradients, stacks[worker], splits[worker]
+    growth, stack, best = shop.growth, stacks[worker], splits[worker]
     stack[0], height = roots[task], 1
     while height:
         height -= 1
         parent = stack[height]
         if parent.node == NO_NODE:
             continue
-        node = growth.trees.nodes[parent.output, parent.node]
-        source = entries_of(gradients, parent, parent.depth)
-        target = entries_of(gradients, parent, parent.depth + 1)
-        middle = parent.begin + partition(source, layout.bins.columns[node.feature], node, target)
+        router = ByNode(shop.layout.bins, growth.trees.nodes[parent.output, parent.node])
+        source = entries_of(growth.gradients, parent, parent.depth)
+        target = entries_of(growth.gradients, parent, parent.depth + 1)
+        middle = parent.begin + partition(source, router, target)
         small, large = children_of(growth.trees, parent, middle, worker * len(stack) + height)
+        entries = entries_of(growth.gradients, small, small.depth)
         best[0] = best[1] = no_split()
-        for slab in range(slab_count(len(layout.bins.columns))):
-            entries, histogram = entries_of(gradients, small, small.depth), growth.pool[small.slot]
-            build_slab(entries, gradients, small.output, layout, slab, scratch, worker, histogram)
-            first, stop = slab_groups(layout, slab)
-            search_children(growth, small, large, first, stop, best)
+        for slab in range(slab_count(shop.layout)):
+            build_slab(shop, worker, small.output, entries, slab, small.slot)
+            first, stop = groups_of(shop.layout, slab)
+            search_children(shop, worker, (small, large), first, stop, best)
         for child in range(1, -1, -1):
             branch = large if child else small
-            open_ = settle(growth, branch, best[child])
-            stack[height] = branch if open_ else Branch(0, NO_NODE, 0, 0, 0, 0)
+            fertile = settle(growth, branch, best[child])
+            stack[height] = branch if fertile else Branch(0, NO_NODE, 0, 0, 0, 0)
             height += 1

@@ -120,6 +120,7 @@ class Team:
         while self.board[UNFINISHED]:
             time.sleep(0)
             serve()
+        self._current = None
 
     def launch(self, function: Callable[..., None], n_tasks: int, *arguments: Any) -> Launch:
         return Launch(self, Bound(function, *arguments), n_tasks)

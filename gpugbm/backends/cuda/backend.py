@@ -11,18 +11,25 @@ import numpy as np
 
 from gpugbm.backends.binning import gather_resident_keys
 from gpugbm.backends.cpu import CpuBackend
-from gpugbm.backends.cuda import bins, gradients, launch, leaves, predict
+from gpugbm.backends.cuda import bins, gradients, launch, leaves, partition, predict
 from gpugbm.backends.cuda.cards import Card
 from gpugbm.backends.cuda.grow import Grower
 from gpugbm.backends.cuda.launch import Launch
 from gpugbm.backends.cuda.transfer import upload_chunks
 from gpugbm.backends.gradients import Examples, Gradients
-from gpugbm.backends.protocol import BinningPass, Bins, Dataset, Step, blocks_for
-from gpugbm.backends.trees import Trees
+from gpugbm.backends.protocol import BinningPass, Dataset, Growth, Step, blocks_for
 from gpugbm.compiler.arguments import Array
 from gpugbm.forest import Routes
 from gpugbm.objectives import Objective
-from gpugbm.tables.matrix import Matrix, matrix_of, read_cell, readable
+from gpugbm.tables.matrix import (
+    Matrix,
+    Table,
+    first_array,
+    is_sparse,
+    matrix_of,
+    readable,
+    sparse_matrix_of,
+)
 
 THREADS_PER_MULTIPROCESSOR = 2048
 
@@ -38,7 +45,7 @@ def _own_stream(number: int) -> Any:
 
 
 def _widen(_: int, row: int, matrix: Matrix, out: Array) -> None:
-    out[row] = read_cell(matrix, row, 0)
+    out[row] = matrix.read(row, 0)
 
 
 class CudaBackend:
@@ -52,11 +59,11 @@ class CudaBackend:
     def __init__(self, card: Card, host: CpuBackend) -> None:
         """`host` reads the tables that are not on the device."""
         self.name = f"cuda:{card.number}"
-        self._card, self._host = card, host
+        self._card, self.host = card, host
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            stack.enter_context(self._host)
+            stack.enter_context(self.host)
             stack.enter_context(cupy.cuda.Device(self._card.number))
             self._stream = _own_stream(self._card.number)
             self._stream.wait_event(cupy.cuda.get_current_stream().record())  # the caller's work
@@ -79,7 +86,7 @@ class CudaBackend:
         if vector.dtype == np.float64:
             return cupy.ascontiguousarray(vector)
         out = cupy.empty(len(vector), np.float64)  # CuPy's own cast flushes denormals
-        self.each(_widen, (1, len(out)), matrix_of(vector[:, None]), out)()
+        self.each(_widen, (1, len(out)), matrix_of(vector[:, None], self.to_device), out)()
         return out
 
     def synchronize(self) -> None:
@@ -88,62 +95,76 @@ class CudaBackend:
     def sort_rows(self, keys: Array) -> None:
         keys.sort(axis=1)
 
-    def gather_keys(self, table: Array, rows: Array, columns: Array) -> Array:
-        if isinstance(table, np.ndarray):
-            return self.to_device(self._host.gather_keys(table, rows.get(), columns.get()))
+    def gather_keys(self, table: Table, rows: Array, columns: Array) -> Array:
+        if isinstance(first_array(table), np.ndarray):
+            return self.to_device(self.host.gather_keys(table, rows.get(), columns.get()))
         return gather_resident_keys(self, table, rows, columns)
 
-    def _chunks(self, table: Array, kept_rows: Array) -> Iterator[tuple[int, Array, Array]]:
-        """(first training row, table on the device, the rows of it to take or else none)"""
-        if isinstance(table, np.ndarray):
-            for first, chunk in upload_chunks(self._host.team, table, kept_rows.get()):
-                yield first, chunk, kept_rows[:0]
+    def _chunks(self, table: Table, kept_rows: Array) -> Iterator[tuple[int, Any, Array]]:
+        """(first row, matrix on the device, the rows of it to take or else none)"""
+        if is_sparse(table):
+            yield 0, sparse_matrix_of(table, self.to_device), kept_rows
+        elif isinstance(first_array(table), np.ndarray):
+            layouts = {}  # uploaded once: all chunks but the last lie alike
+            for first, chunk in upload_chunks(self.host.team, table, kept_rows.get()):
+                if chunk.shape not in layouts:
+                    layouts[chunk.shape] = matrix_of(chunk, self.to_device)
+                yield first, layouts[chunk.shape], kept_rows[:0]
         else:
-            yield 0, table, kept_rows
+            yield 0, matrix_of(table, self.to_device), kept_rows
 
-    def bin_rows(self, table: Array, kept_rows: Array, work: BinningPass) -> None:
-        for first, chunk, rows in self._chunks(table, kept_rows):
-            shape = work.bins.rows.shape[1], len(rows) or len(chunk)
-            self.each(bins.bin_eight, shape, matrix_of(chunk), rows, first, work)()
+    def bin_rows(self, table: Table, kept_rows: Array, work: BinningPass) -> None:
+        for first, matrix, rows in self._chunks(table, kept_rows):
+            shape = work.bins.rows.shape[1], len(rows) or matrix.n_rows
+            self.each(bins.bin_eight, shape, matrix, rows, first, work)()
 
-    def _resident_blocks(self, threads: int) -> int:
-        return self._card.multiprocessors * THREADS_PER_MULTIPROCESSOR // threads
+    def _parts(self, n_tasks: int, n_rows: int, threads: int) -> int:
+        """Blocks for each of some passes over the rows, enough to fill the card."""
+        resident = self._card.multiprocessors * THREADS_PER_MULTIPROCESSOR // threads
+        return min(blocks_for(n_rows, threads), blocks_for(resident, n_tasks))
 
     def differentiate(self, objective: Objective, examples: Examples, out: Gradients) -> Step:
-        (n_outputs, n_rows), threads = examples.scores.shape, gradients.THREADS
+        n_members = len(examples.scores) // examples.n_outputs
+        n_parts = self._parts(n_members, len(examples.targets), gradients.THREADS)
         return Launch(
             gradients.differentiate,
-            min(blocks_for(n_rows, threads), 2 * self._resident_blocks(threads)),
-            threads,
-            *(objective.summarise, objective.derivatives, examples, out),
-            shared=n_outputs * gradients.SHARED_PER_OUTPUT,
+            n_members * n_parts,
+            gradients.THREADS,
+            *((objective.summarise, objective.derivatives), examples, out, n_parts),
+            shared=examples.n_outputs * gradients.SHARED_PER_OUTPUT,
         )
 
-    def grow(
-        self, data: Dataset, gradients: Gradients, trees: Trees, max_depth: int
-    ) -> Sequence[Step]:
-        return Grower(self._card, data.bins, gradients, trees, max_depth).steps()
-
-    def sum_leaves(self, bins: Bins, gradients: Gradients, trees: Trees) -> Step:
-        n_outputs, n_rows = trees.leaf_of_row.shape
-        resident = blocks_for(self._resident_blocks(leaves.THREADS), n_outputs)
-        n_parts = min(blocks_for(n_rows, leaves.THREADS), resident)
+    def drop_idle(self, gradients: Gradients) -> Step:
+        n_outputs, n_rows = gradients.derivatives.shape
+        n_stretches = blocks_for(n_rows, partition.STRETCH_ROWS)
         return Launch(
+            partition.drop_idle,
+            n_outputs * n_stretches,
+            partition.THREADS,
+            *(gradients, n_stretches),
+            shared=partition.SHARED_BYTES,
+        )
+
+    def grow(self, data: Dataset, growth: Growth) -> Sequence[Step]:
+        n_outputs, n_rows = growth.gradients.derivatives.shape
+        n_parts = self._parts(n_outputs, n_rows, leaves.THREADS)
+        sum_leaves = Launch(
             leaves.sum_leaves,
             n_outputs * n_parts,
             leaves.THREADS,
-            *(bins.columns, gradients, trees, n_parts),
+            *(data.bins, growth.gradients, growth.trees, n_parts),
             shared=leaves.SHARED_BYTES,
         )
+        return [*Grower(self._card, data, growth).steps(), sum_leaves]
 
-    def predict(self, table: Array, routes: Routes, trees: range, record: Any, out: Array) -> None:
-        n_shared = min(table.shape[1], predict.MOST_SHARED_FEATURES)
-        for first, chunk, _ in self._chunks(table, cupy.empty(0, np.int64)):
+    def predict(self, table: Table, routes: Routes, trees: range, record: Any, out: Array) -> None:
+        n_shared = min(routes.probes.shape[0], predict.MOST_SHARED_PROBES)
+        for first, matrix, _ in self._chunks(table, cupy.empty(0, np.int64)):
             Launch(
                 predict.predict,
-                blocks_for(len(chunk), predict.THREADS),
+                blocks_for(matrix.n_rows, predict.THREADS),
                 predict.THREADS,
-                *(record, matrix_of(chunk), routes, (trees.start, trees.stop), n_shared),
-                out[first : first + len(chunk)],
-                shared=n_shared * predict.SHARED_PER_FEATURE,
+                *(record, matrix, routes, (trees.start, trees.stop), n_shared),
+                out[first : first + matrix.n_rows],
+                shared=n_shared * predict.SHARED_PER_PROBE,
             )()

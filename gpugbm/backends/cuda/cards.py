@@ -51,3 +51,7 @@ def shortcoming(card: Card) -> str | None:
 def free_bytes(number: int) -> int:
     with cupy.cuda.Device(number) as device:
         return device.mem_info[0] + cupy.get_default_memory_pool().free_bytes()
+
+
+def from_dlpack(tensor: object) -> cupy.ndarray:
+    return cupy.from_dlpack(tensor)

@@ -5,11 +5,18 @@ from typing import Any
 import numpy as np
 
 from gpugbm.backends.cuda.warps import lane_index, warp_max
-from gpugbm.backends.gradients import Examples, Gradients, magnitude, weighted_derivatives
+from gpugbm.backends.gradients import (
+    Examples,
+    Gradients,
+    magnitude,
+    row_weight,
+    sampling_salt,
+    weighted,
+)
+from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import (
     atomic_max,
     barrier,
-    block_count,
     block_index,
     shared_array,
     thread_index,
@@ -20,26 +27,48 @@ THREADS = 256
 SHARED_PER_OUTPUT = 8
 
 
-def differentiate(summarise: Any, derivatives: Any, examples: Examples, out: Gradients) -> None:
-    """Only a peak's exponent matters, so a block tracks the high halves, in 32-bit atomics."""
-    n_outputs, n_rows = examples.scores.shape
-    peaks = shared_array(np.int32, 2 * n_outputs)
+def _differentiate_row(
+    functions: tuple[Any, Any],
+    examples: Examples,
+    member: int,
+    row: int,
+    out: Gradients,
+    peaks: Array,
+) -> None:
+    """A thread past the last row repeats it, so as to stay for the shuffles."""
+    (summarise, derivatives), first = functions, member * examples.n_outputs
+    inside, row = row < len(examples.targets), min(row, len(examples.targets) - 1)
+    weight = row_weight(examples, member, sampling_salt(examples, member), row)
+    summary = empty_summary()
+    for output in range(first, first + examples.n_outputs):
+        summary = summarise(summary, examples.scores[output, row])
+    for output in range(first, first + examples.n_outputs):
+        score, target = examples.scores[output, row], examples.targets[row]
+        values = weighted(derivatives(score, target, output - first, summary), weight)
+        if inside:
+            out.derivatives[output, row] = values
+        top_gradient = warp_max(magnitude(values.gradient) >> 32)
+        top_hessian = warp_max(magnitude(values.hessian) >> 32)
+        if lane_index() == 0:
+            atomic_max(peaks, 2 * (output - first), top_gradient)
+            atomic_max(peaks, 2 * (output - first) + 1, top_hessian)
+
+
+def differentiate(
+    functions: tuple[Any, Any], examples: Examples, out: Gradients, n_parts: int
+) -> None:
+    """`n_parts` blocks for each member.
+
+    Only a peak's exponent matters, so a block tracks the high halves, in 32-bit atomics.
+    """
+    member, part = divmod(block_index(), n_parts)
+    peaks = shared_array(np.int32, 2 * examples.n_outputs)
     for index in range(thread_index(), len(peaks), THREADS):
         peaks[index] = 0
     barrier()
-    for first in range(block_index() * THREADS, n_rows, block_count() * THREADS):
-        row = min(first + thread_index(), n_rows - 1)  # spare threads stay for the shuffles
-        summary = empty_summary()
-        for output in range(n_outputs):
-            summary = summarise(summary, examples.scores[output, row])
-        for output in range(n_outputs):
-            values = weighted_derivatives(derivatives, examples, output, row, summary)
-            if first + thread_index() < n_rows:
-                out.derivatives[output, row] = values
-            for part in range(2):
-                peak = warp_max(magnitude(values[part]) >> 32)
-                if lane_index() == 0:
-                    atomic_max(peaks, 2 * output + part, peak)
+    for first in range(part * THREADS, len(examples.targets), n_parts * THREADS):
+        _differentiate_row(functions, examples, member, first + thread_index(), out, peaks)
     barrier()
     for index in range(thread_index(), len(peaks), THREADS):
-        atomic_max(out.peaks[index >> 1], index & 1, peaks[index] << 32)
+        output = member * examples.n_outputs + (index >> 1)
+        atomic_max(out.peaks[output], index & 1, peaks[index] << 32)

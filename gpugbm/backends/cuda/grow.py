@@ -10,18 +10,17 @@ from functools import partial
 import cupy
 import numpy as np
 
-from gpugbm.backends.cuda import histogram, partition, split
+from gpugbm.backends.cuda import histogram, partition, sparse, split
 from gpugbm.backends.cuda.bins import GROUP
 from gpugbm.backends.cuda.cards import Card, free_bytes
-from gpugbm.backends.cuda.launch import Launch
-from gpugbm.backends.cuda.levels import Family, Frontier, Level, Queue, Stretch
-from gpugbm.backends.gradients import Gradients
-from gpugbm.backends.protocol import Bins, Step, blocks_for
-from gpugbm.backends.trees import Trees
+from gpugbm.backends.cuda.launch import Launch, each
+from gpugbm.backends.cuda.levels import Family, Frontier, Level, Pool, Queue, Stretch
+from gpugbm.backends.protocol import Dataset, Growth, Step, blocks_for
 from gpugbm.compiler.arguments import Records
 from gpugbm.compiler.primitives import WARP
 from gpugbm.maths.fixed_point import Sums
-from gpugbm.maths.splits import BINS, Split
+from gpugbm.maths.splits import Split
+from gpugbm.tables.bins import SparseBins, group_starts
 
 # Two levels' histograms take at most this, and at most half of the card's free memory.
 POOL_BYTES = 8 << 30
@@ -33,43 +32,46 @@ def _queue(capacity: int, stretch_rows: int) -> Queue:
     return Queue(cupy.zeros(1, np.int64), Records.empty(cupy, Stretch, capacity), stretch_rows)
 
 
-class Grower:
-    def __init__(
-        self, card: Card, bins: Bins, gradients: Gradients, trees: Trees, max_depth: int
-    ) -> None:
-        self._bins, self._gradients, self._trees = bins, gradients, trees
-        (n_outputs, capacity), n_rows = trees.nodes.shape, len(bins.rows)
-        self._n_outputs, self._n_entries = n_outputs, n_outputs * n_rows
-        self._n_groups = n_groups = bins.rows.shape[1] // 2
-        self._n_tiles = blocks_for(n_groups, 2)
-        # The most pairs of siblings that a tree can have at each depth.
-        self._widths = [max(min(2**depth, n_rows) // 2, 1) for depth in range(max_depth)]
+def _pool(n_slots: int, starts: np.ndarray) -> Pool:
+    cells = Records.empty(cupy, Sums, n_slots, int(starts[-1]) * GROUP)
+    totals = cupy.empty((n_slots, 2), np.int64)
+    return Pool(cells, cells.words.reshape(n_slots, -1), totals, cupy.asarray(starts))
 
-        starts = np.zeros((max_depth + 1, n_outputs), np.int32)
+
+class Grower:
+    def __init__(self, card: Card, data: Dataset, growth: Growth) -> None:
+        self._bins, self._growth = data.bins, growth
+        (n_outputs, capacity), n_rows = growth.trees.nodes.shape, len(data.targets)
+        lines = group_starts(data.features, GROUP)
+        self._n_outputs, self._n_entries = n_outputs, n_outputs * n_rows
+        self._n_groups = n_groups = len(lines) - 1
+        self._n_tiles = 1 if isinstance(data.bins, SparseBins) else blocks_for(n_groups, 2)
+        # The most pairs of siblings that a tree can have at each depth.
+        self._widths = [max(min(2**depth, n_rows) // 2, 1) for depth in range(growth.max_depth)]
+
+        starts = np.zeros((growth.max_depth + 1, n_outputs), np.int32)
         starts[1] = 1
         self._frontier = Frontier(
             cupy.asarray(starts),
             Records.empty(cupy, Family, n_outputs, capacity // 2),
             cupy.empty((n_outputs, capacity - 1), np.int32),
-            n_rows,
+            growth.gradients.cursors,
         )
         budget = min(POOL_BYTES, free_bytes(card.number) // 2)
-        unit_bytes = 2 * n_groups * histogram.GROUP_WORDS * 8
+        unit_bytes = 2 * int(lines[-1]) * GROUP * 16
         self._max_units = min(max(budget // (2 * unit_bytes), 1), n_outputs * self._widths[-1])
-        self._pools = []  # for even and for odd depths
-        for widths in (self._widths[::2], self._widths[1::2]):
-            n_slots = 2 * min(self._max_units, n_outputs * max(widths, default=1))
-            self._pools.append(Records.empty(cupy, Sums, n_slots, n_groups, BINS * GROUP))
+        self._pools = [  # for even and for odd depths
+            _pool(2 * min(self._max_units, n_outputs * max(widths, default=1)), lines)
+            for widths in (self._widths[::2], self._widths[1::2])
+        ]
         self._splits = Records.empty(cupy, Split, 2 * self._max_units, n_groups)
 
-        fair = (
-            self._n_entries * self._n_tiles // (STRETCHES_PER_MULTIPROCESSOR * card.multiprocessors)
-        )
+        wanted = STRETCHES_PER_MULTIPROCESSOR * card.multiprocessors
+        fair = self._n_entries * self._n_tiles // wanted
         stretch_rows = min(max(fair, LEAST_STRETCH_ROWS), histogram.MAX_STRETCH_ROWS)
         self._to_sum = _queue(self._n_entries // stretch_rows + 2 * self._max_units, stretch_rows)
-        self._to_partition = _queue(
-            self._partition_blocks(self._widths[-1]), partition.STRETCH_ROWS
-        )
+        most_stretches = self._partition_blocks(self._widths[-1])
+        self._to_partition = _queue(most_stretches, partition.STRETCH_ROWS)
 
     def steps(self) -> list[Step]:
         steps: list[Step] = []
@@ -98,48 +100,58 @@ class Grower:
         n_units = self._n_outputs * width
         for first in range(0, n_units, self._max_units):
             level = Level(depth, width, first, parent_width)
-            yield from self._search(level, 2 * min(self._max_units, n_units - first))
+            n_slots = 2 * min(self._max_units, n_units - first)
+            yield from self._histograms(level, n_slots)
+            # Workers that each hold some of the rows would add up their pools here.
+            yield from self._search(level, n_slots)
         if depth + 1 < len(self._widths):
             yield Launch(
                 partition.partition,
                 self._partition_blocks(width),
                 partition.THREADS,
-                *(self._to_partition, self._frontier, depth, self._trees),
-                *(self._bins.columns, self._gradients.entries),
+                *(self._to_partition, self._frontier, depth, self._growth.trees),
+                *(self._bins, self._growth.gradients.entries),
                 shared=partition.SHARED_BYTES,
             )
 
-    def _search(self, level: Level, n_slots: int) -> Iterator[Launch]:
-        frontier, scales, to_sum = self._frontier, self._gradients.scales, self._to_sum
-        pool, parent_pool = self._pools[level.depth % 2], self._pools[1 - level.depth % 2]
-        # With subtraction only the smaller children are summed: half the slots and rows at most.
-        share = 2 if level.parent_width else 1
-        n_stretches = self._n_entries // (share * to_sum.stretch_rows) + n_slots // share
+    def _histograms(self, level: Level, n_slots: int) -> Iterator[Launch]:
+        pool, to_sum, bins = self._pools[level.depth % 2], self._to_sum, self._bins
         yield Launch(
             histogram.prepare_histograms,
             n_slots * self._n_groups,
             histogram.CLEAR_THREADS,
-            *(frontier, level, pool, to_sum, self._to_partition),
+            *(self._frontier, level, pool, to_sum, self._to_partition),
         )
-        yield Launch(
-            histogram.sum_histograms,
-            n_stretches * self._n_tiles,
-            histogram.THREADS,
-            *(to_sum, level.depth, self._bins.rows, self._gradients),
-            pool.words.reshape(pool.shape[0], -1),
-            shared=histogram.SHARED_BYTES,
-        )
-        # Workers that each hold some of the rows would add up their pools here.
+        # With subtraction only the smaller children are summed: half the slots and rows at most.
+        share = 2 if level.parent_width else 1
+        n_stretches = self._n_entries // (share * to_sum.stretch_rows) + n_slots // share
+        arguments = to_sum, level.depth, bins, self._growth.gradients, pool
+        if isinstance(bins, SparseBins):
+            yield Launch(sparse.sum_sparse_histograms, n_stretches, sparse.THREADS, *arguments)
+            shape = n_slots, len(bins.zero_bins)
+            yield each(sparse.fill_zero_bin, shape, self._frontier, level, bins.zero_bins, pool)
+        else:
+            yield Launch(
+                histogram.sum_histograms,
+                n_stretches * self._n_tiles,
+                histogram.THREADS,
+                *arguments,
+                shared=histogram.SHARED_BYTES,
+            )
+
+    def _search(self, level: Level, n_slots: int) -> Iterator[Launch]:
+        frontier, growth, splits = self._frontier, self._growth, self._splits
+        pools = self._pools[level.depth % 2], self._pools[1 - level.depth % 2]
         yield Launch(
             split.search_groups,
             n_slots * self._n_groups,
             split.THREADS,
-            *(frontier, level, pool, parent_pool, scales, to_sum, self._splits),
+            *(frontier, level, pools, growth, self._to_sum, splits),
             shared=split.SHARED_BYTES,
         )
         yield Launch(
             split.choose_splits,
             n_slots,
             WARP,
-            *(frontier, level, self._splits, self._trees, scales, self._to_partition),
+            *(frontier, level, splits, growth.trees, growth.gradients.scales, self._to_partition),
         )

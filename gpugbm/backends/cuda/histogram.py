@@ -1,6 +1,4 @@
-"""Histograms on the GPU.
-
-A slot is int64 (groups, BINS, GROUP, 2): a gradient and a hessian for each bin of each feature.
+"""Histograms of dense rows on the GPU.
 
 A block sums one stretch of rows over a *tile* of two groups, in shared memory, where only 32-bit
 atomics are native. The tile is (2, BINS, 32) words, so a feature is a bank. Two lanes share a
@@ -16,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpugbm.backends.cuda.bins import GROUP
-from gpugbm.backends.cuda.levels import BUILT, Frontier, Level, Queue, child_in_slot, enqueue
+from gpugbm.backends.cuda.levels import BUILT, Frontier, Level, Pool, Queue, child_in_slot, enqueue
 from gpugbm.backends.gradients import Gradients
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import (
@@ -40,10 +38,10 @@ from gpugbm.maths.fixed_point import (
     search_units,
 )
 from gpugbm.maths.splits import BINS
+from gpugbm.tables.bins import DenseBins
 
 THREADS = 512
 CLEAR_THREADS = 256
-GROUP_WORDS = BINS * GROUP * 2
 PLANE = BINS * WARP
 SHARED_BYTES = 2 * PLANE * 4
 MAX_STRETCH_ROWS = 30720
@@ -59,18 +57,21 @@ class Share(NamedTuple):
 
 
 def prepare_histograms(
-    frontier: Frontier, level: Level, pool: Array, to_sum: Queue, to_partition: Queue
+    frontier: Frontier, level: Level, pool: Pool, to_sum: Queue, to_partition: Queue
 ) -> None:
     """A block for each slot and group: clear what will be summed, and list its rows."""
-    slot, group = divmod(block_index(), pool.shape[1])
+    slot, group = divmod(block_index(), len(pool.group_starts) - 1)
     if block_index() == 0 and thread_index() == 0 and level.first_unit == 0:
         to_partition.length[0] = 0
     child = child_in_slot(frontier, level, slot)
     if child.begin == child.end or child.parent_slot != BUILT:
         return
-    for index in range(thread_index(), BINS * GROUP, CLEAR_THREADS):
-        pool[slot, group, index] = Sums(0, 0)
+    cells = pool.group_cells(slot, group)
+    for index in range(thread_index(), len(cells), CLEAR_THREADS):
+        cells[index] = Sums(0, 0)
     if group == 0 and thread_index() < WARP:
+        if thread_index() < 2:
+            pool.totals[slot, thread_index()] = 0
         enqueue(to_sum, child, slot)
 
 
@@ -82,15 +83,16 @@ def _add_row(tile: Array, words: tuple[int, int, int, int], units: Sums) -> None
     a, b, c, d = select(odd, b, a), select(odd, a, b), select(odd, d, c), select(odd, c, d)
     a, b, c, d = select(high, c, a), select(high, d, b), select(high, a, c), select(high, b, d)
     bank = side * GROUP + turn
-    _add_word(tile, a, bank, units)
-    _add_word(tile, b, bank ^ 4, units)
-    _add_word(tile, c, bank ^ 8, units)
-    _add_word(tile, d, bank ^ 12, units)
+    _add_word(tile, a, bank, 0, units)
+    _add_word(tile, b, bank, 4, units)
+    _add_word(tile, c, bank, 8, units)
+    _add_word(tile, d, bank, 12, units)
 
 
-def _add_word(tile: Array, word: int, bank: int, units: Sums) -> None:
-    for step in range(4):
-        cell = pick_byte(word, (thread_index() >> 1 ^ step) & 3) * WARP + (bank ^ step)
+def _add_word(tile: Array, word: int, bank: int, first_step: int, units: Sums) -> None:
+    """The step comes in last, or else all 16 banks would be kept in registers."""
+    for step in range(first_step, first_step + 4):
+        cell = (pick_byte(word, (bank ^ step) & 3) * WARP + bank) ^ step
         atomic_add(tile, cell, units.gradient)
         atomic_add(tile, cell + PLANE, units.hessian)
 
@@ -134,20 +136,25 @@ def _add_wide_rows(
         index += share.step
 
 
-def _flush(tile: Array, out: Array, paired: bool, limb: int) -> None:
-    """Add the tile to its groups, and clear it. Neighbouring lanes hit neighbouring words."""
+def _flush(tile: Array, out: Array, second: int, limb: int) -> None:
+    """Add the tile to its groups, the second of which is `second` words on, and clear it."""
     for index in range(thread_index(), 2 * PLANE, THREADS):
         part, cell = index & 1, index >> 1
         value = tile[part * PLANE + cell]
         if value != 0:
             tile[part * PLANE + cell] = 0
-            group = cell >> 4 & int(paired)
-            word = group * GROUP_WORDS + (cell >> 5) * 2 * GROUP + 2 * (cell & 15) + part
+            word = (cell >> 4 & 1) * second + (cell >> 5) * 2 * GROUP + 2 * (cell & 15) + part
             atomic_add(out, word, value << LIMB_BITS * limb)
 
 
 def _add_directly(
-    out: Array, entries: Array, rows: Array, first_group: int, gradients: Gradients, output: int
+    out: Array,
+    second: int,
+    entries: Array,
+    rows: Array,
+    first_group: int,
+    gradients: Gradients,
+    output: int,
 ) -> None:
     """A warp for each row, and a lane for each feature."""
     feature = thread_index() & (WARP - 1)
@@ -157,28 +164,29 @@ def _add_directly(
             entry = entries[index]
             units = entry_units(entry, gradients.derivatives[output], gradients.scales[output])
             found = rows[entry_row(entry), word] >> 8 * (feature & 7) & 255
-            cell = (feature >> 4) * GROUP_WORDS + 2 * (found * GROUP + (feature & 15))
+            cell = (feature >> 4) * second + 2 * (found * GROUP + (feature & 15))
             atomic_add(out, cell, units.gradient)
             atomic_add(out, cell + 1, units.hessian)
 
 
 def sum_histograms(
-    queue: Queue, depth: int, rows: Array, gradients: Gradients, pool: Array
+    queue: Queue, depth: int, bins: DenseBins, gradients: Gradients, pool: Pool
 ) -> None:
-    """A block for each stretch and tile. `pool` is (slots, words)."""
-    n_groups = rows.shape[1] >> 1
+    """A block for each stretch and tile."""
+    rows, n_groups = bins.rows, len(pool.group_starts) - 1
     position, tile_index = divmod(block_index(), (n_groups + 1) >> 1)
     if position >= queue.length[0]:
         return
     output, slot, begin, end = queue.stretches[position]
     entries, first_group = gradients.entries[depth & 1, output][begin:end], 2 * tile_index
-    out = pool[slot][first_group * GROUP_WORDS : pool.shape[1]]
+    paired, thread = first_group + 1 < n_groups, thread_index()
+    out = pool.words_from(slot, first_group)
+    second = 2 * len(pool.group_cells(slot, first_group)) if paired else 0
     if len(entries) <= MOST_DIRECT_ROWS:
-        _add_directly(out, entries, rows, first_group, gradients, output)
+        _add_directly(out, second, entries, rows, first_group, gradients, output)
         return
 
     # A last tile of one group gives every lane a row, and keeps two copies of the group.
-    paired, thread = first_group + 1 < n_groups, thread_index()
     share = Share(thread, THREADS, 2 * first_group)
     if paired:
         share = Share(thread >> 1, THREADS // 2, 2 * (first_group + (thread & 1)))
@@ -190,5 +198,5 @@ def sum_histograms(
     for limb in range(gradients.scales[output].limbs):
         _add_wide_rows(tile, entries, rows, share, gradients, output, limb)
         barrier()
-        _flush(tile, out, paired, limb)
+        _flush(tile, out, second, limb)
         barrier()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpugbm.backends.gradients import Gradients
-from gpugbm.backends.trees import Trees
+from gpugbm.backends.trees import Trees, find_leaf
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import (
     atomic_add,
@@ -13,19 +13,11 @@ from gpugbm.compiler.primitives import (
     thread_index,
 )
 from gpugbm.maths.fixed_point import fine_units
-from gpugbm.maths.splits import goes_right
+from gpugbm.tables.bins import Bins
 
 THREADS = 512
 SHARED_NODES = 2048  # later nodes are added to in global memory
 SHARED_BYTES = 16 * SHARED_NODES
-
-
-def _find_leaf(nodes: Array, columns: Array, row: int) -> int:
-    index, node = 0, nodes[0]
-    while node.left != index:
-        index = node.left + goes_right(node, columns[node.feature, row])
-        node = nodes[index]
-    return index
 
 
 def _add_in_halves(halves: Array, index: int, value: int) -> None:
@@ -35,7 +27,7 @@ def _add_in_halves(halves: Array, index: int, value: int) -> None:
     atomic_add(halves, 2 * index + 1, (value >> 32) + carry)
 
 
-def sum_leaves(columns: Array, gradients: Gradients, trees: Trees, n_parts: int) -> None:
+def sum_leaves(bins: Bins, gradients: Gradients, trees: Trees, n_parts: int) -> None:
     """`n_parts` blocks for each output."""
     output, part = divmod(block_index(), n_parts)
     sums, scales = trees.sums[output], gradients.scales[output]
@@ -43,14 +35,17 @@ def sum_leaves(columns: Array, gradients: Gradients, trees: Trees, n_parts: int)
     for index in range(thread_index(), len(halves), THREADS):
         halves[index] = 0
     barrier()
-    for row in range(part * THREADS + thread_index(), columns.shape[1], n_parts * THREADS):
+    for row in range(
+        part * THREADS + thread_index(), trees.leaf_of_row.shape[1], n_parts * THREADS
+    ):
         units = fine_units(gradients.derivatives[output, row], scales)
-        leaf = trees.leaf_of_row[output, row] = _find_leaf(trees.nodes[output], columns, row)
-        for index in range(2):
-            if leaf < SHARED_NODES:
-                _add_in_halves(halves, 2 * leaf + index, units[index])
-            else:
-                atomic_add(sums, 2 * leaf + index, units[index])
+        leaf = trees.leaf_of_row[output, row] = find_leaf(trees.nodes[output], bins, row)
+        if leaf < SHARED_NODES:
+            _add_in_halves(halves, 2 * leaf, units.gradient)
+            _add_in_halves(halves, 2 * leaf + 1, units.hessian)
+        else:
+            atomic_add(sums, 2 * leaf, units.gradient)
+            atomic_add(sums, 2 * leaf + 1, units.hessian)
     barrier()
     for index in range(thread_index(), len(halves) >> 1, THREADS):
         total = halves[2 * index + 1] << 32 | halves[2 * index]

@@ -7,6 +7,7 @@ A root is the only child of its unit.
 
 from typing import NamedTuple
 
+from gpugbm.backends.cuda.bins import GROUP
 from gpugbm.backends.cuda.warps import lane_index
 from gpugbm.compiler.arguments import Array, Int32
 from gpugbm.compiler.primitives import WARP, atomic_add, shuffle
@@ -42,7 +43,7 @@ class Frontier(NamedTuple):
     level_starts: Array  # (max_depth + 1, outputs): the first node at each depth
     families: Array  # Family, (outputs, pairs); the pair with left node k is at k // 2
     cursors: Array  # int32, (outputs, 2 * pairs): the ends of what partitioning has yet to fill
-    n_rows: int
+    root_cursors: Array  # `Gradients.cursors`
 
 
 class Level(NamedTuple):
@@ -52,6 +53,23 @@ class Level(NamedTuple):
     width: int
     first_unit: int
     parent_width: int  # 0 if the parents' histograms are not at hand to subtract from
+
+
+class Pool(NamedTuple):
+    """Histograms. A slot has *lines* of GROUP (gradient, hessian) pairs: one bin of a group."""
+
+    cells: Array  # Sums, (slots, lines * GROUP)
+    words: Array  # the same memory as int64, (slots, 2 * lines * GROUP)
+    totals: Array  # (slots, 2), for sparse rows
+    group_starts: Array  # (groups + 1,): each group's first line
+
+    def group_cells(self, slot: int, group: int) -> Array:
+        return self.cells[slot][
+            self.group_starts[group] * GROUP : self.group_starts[group + 1] * GROUP
+        ]
+
+    def words_from(self, slot: int, group: int) -> Array:
+        return self.words[slot][self.group_starts[group] * 2 * GROUP : self.words.shape[1]]
 
 
 class Child(NamedTuple):
@@ -69,7 +87,7 @@ def child_in_slot(frontier: Frontier, level: Level, slot: int) -> Child:
     output, position = divmod(level.first_unit + (slot >> 1), level.width)
     side = slot & 1
     if level.depth == 0:
-        return Child(output, 0, 0, 0 if side else frontier.n_rows, BUILT)
+        return Child(output, 0, 0, 0 if side else frontier.root_cursors[output, 0], BUILT)
     left = frontier.level_starts[level.depth, output] + 2 * position
     if left >= frontier.level_starts[level.depth + 1, output]:
         return Child(output, 0, 0, 0, BUILT)

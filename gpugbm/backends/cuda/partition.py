@@ -4,11 +4,14 @@ Sums are exact, so the order within a child is free. A block claims room for its
 from the front of the node's stretch, and for its right entries from the back.
 """
 
+from typing import Any
+
 import numpy as np
 
 from gpugbm.backends.cuda.levels import Frontier, Queue
 from gpugbm.backends.cuda.warps import lane_index
-from gpugbm.backends.trees import Trees
+from gpugbm.backends.gradients import Gradients, IdleLast
+from gpugbm.backends.trees import ByNode, Trees
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import (
     WARP,
@@ -21,8 +24,7 @@ from gpugbm.compiler.primitives import (
     shared_array,
     thread_index,
 )
-from gpugbm.maths.fixed_point import entry_row
-from gpugbm.maths.splits import Node, goes_right
+from gpugbm.tables.bins import Bins
 
 THREADS = 256
 WARPS = THREADS // WARP
@@ -36,12 +38,12 @@ def _position(turn: int) -> int:
     return ((thread_index() >> 5) * TURNS + turn) * WARP + lane_index()
 
 
-def _sides(entries: Array, column: Array, node: Node) -> int:
+def _sides(entries: Array, router: Any) -> int:
     """Two bits a turn: 1 for left, 2 for right, 0 past the end. No load waits for another turn."""
     sides = 0
     for turn in range(TURNS):
         entry = entries[min(_position(turn), len(entries) - 1)]
-        side = 1 + goes_right(node, column[entry_row(entry)])
+        side = 1 + router.side(entry)
         sides |= select(_position(turn) < len(entries), side, 0) << 2 * turn
     return sides
 
@@ -72,8 +74,20 @@ def _claim_room(sides: int, cursors: Array) -> tuple[int, int]:
     return places[warp], places[WARPS + warp]
 
 
+def _part_stretch(entries: Array, router: Any, cursors: Array, out: Array) -> None:
+    sides = _sides(entries, router)
+    left, right = _claim_room(sides, cursors)
+    earlier_lanes = (1 << lane_index()) - 1
+    for turn in range(TURNS):
+        lefts, rights, side = _votes(sides, turn, 0), _votes(sides, turn, 1), sides >> 2 * turn & 3
+        if side:
+            before = count_bits(select(side == 1, lefts, rights) & earlier_lanes)
+            out[select(side == 1, left, right) + before] = entries[_position(turn)]
+        left, right = left + count_bits(lefts), right + count_bits(rights)
+
+
 def partition(
-    queue: Queue, frontier: Frontier, depth: int, trees: Trees, columns: Array, buffers: Array
+    queue: Queue, frontier: Frontier, depth: int, trees: Trees, bins: Bins, buffers: Array
 ) -> None:
     """A block for each stretch. The first also notes where the new level ends."""
     if block_index() == 0:
@@ -84,12 +98,12 @@ def partition(
     output, index, begin, end = queue.stretches[block_index()]
     node = trees.nodes[output, index]
     entries, out = buffers[depth & 1, output][begin:end], buffers[(depth + 1) & 1, output]
-    sides = _sides(entries, columns[node.feature], node)
-    left, right = _claim_room(sides, frontier.cursors[output][node.left - 1 : node.left + 1])
-    earlier_lanes = (1 << lane_index()) - 1
-    for turn in range(TURNS):
-        lefts, rights, side = _votes(sides, turn, 0), _votes(sides, turn, 1), sides >> 2 * turn & 3
-        if side:
-            before = count_bits(select(side == 1, lefts, rights) & earlier_lanes)
-            out[select(side == 1, left, right) + before] = entries[_position(turn)]
-        left, right = left + count_bits(lefts), right + count_bits(rights)
+    cursors = frontier.cursors[output][node.left - 1 : node.left + 1]
+    _part_stretch(entries, ByNode(bins, node), cursors, out)
+
+
+def drop_idle(gradients: Gradients, n_stretches: int) -> None:
+    output, stretch = divmod(block_index(), n_stretches)
+    source, out = gradients.entries[1, output], gradients.entries[0, output]
+    entries = source[stretch * STRETCH_ROWS : min((stretch + 1) * STRETCH_ROWS, len(source))]
+    _part_stretch(entries, IdleLast(0), gradients.cursors[output], out)

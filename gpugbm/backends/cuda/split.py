@@ -9,11 +9,13 @@ from gpugbm.backends.cuda.levels import (
     Family,
     Frontier,
     Level,
+    Pool,
     Queue,
     child_in_slot,
     enqueue,
 )
 from gpugbm.backends.cuda.warps import lane_index, warp_best
+from gpugbm.backends.protocol import Growth
 from gpugbm.backends.trees import Trees, apply_split
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import (
@@ -26,16 +28,20 @@ from gpugbm.compiler.primitives import (
     shared_array,
     thread_index,
 )
+from gpugbm.maths.candidates import Salts, allowed_bins
+from gpugbm.maths.categories import ORDER_WORDS, category_split
 from gpugbm.maths.fixed_point import Scales, Sums
 from gpugbm.maths.splits import (
     BINS,
+    MISSING_BIN,
     NO_MERIT,
     Split,
     beats,
     better_split,
-    make_split,
+    can_split,
     rank_of,
     split_merit,
+    threshold_split,
 )
 
 # A thread scans one *segment* of one feature's bins.
@@ -44,7 +50,9 @@ THREADS = GROUP * BINS // SEGMENT
 WARPS = THREADS // WARP
 MISSING_AT = 2 * THREADS  # in shared memory: the segments' sums, then these
 WINNERS_AT = MISSING_AT + 2 * GROUP
-SHARED_BYTES = 8 * (WINNERS_AT + 2 * WARPS)
+ORDERS_AT = WINNERS_AT + 2 * WARPS
+ORDER_PITCH = ORDER_WORDS + 1  # keeps the features in different banks
+SHARED_BYTES = 8 * (ORDERS_AT + GROUP * ORDER_PITCH)
 
 
 def _plus(first: Sums, second: Sums, sign: int) -> Sums:
@@ -57,47 +65,83 @@ def _sums_at(shared: Array, position: int) -> Sums:
 
 def _unbeaten() -> Split:
     """No split, under a rank that no other thread has."""
-    return Split(NO_MERIT, -1 - thread_index(), 0, 0, 0, 0, 0, 0)
+    return Split(NO_MERIT, -1 - thread_index(), 0, 0, 0, 0)
+
+
+def _own_lines(cells: Array) -> tuple[int, int]:
+    first = (thread_index() >> 4) * SEGMENT
+    return first, min(first + SEGMENT, len(cells) // GROUP)
 
 
 def _sum_segment(
     cells: Array, parent: Array, sibling: Array, subtract: bool, shared: Array
 ) -> None:
     """Post this thread's sums. A larger child's cells are worked out on the way."""
-    feature, segment = thread_index() & (GROUP - 1), thread_index() >> 4
-    total = Sums(0, 0)
-    for step in range(SEGMENT):
-        index = (segment * SEGMENT + step) * GROUP + feature
+    (first, stop), feature, total = _own_lines(cells), thread_index() & (GROUP - 1), Sums(0, 0)
+    for line in range(first, stop):
+        index = line * GROUP + feature
         cell = _plus(parent[index], sibling[index], -1) if subtract else cells[index]
         if subtract:
             cells[index] = cell
-        if step == 0 and segment == 0:
+        if line == MISSING_BIN:
             shared[MISSING_AT + 2 * feature], shared[MISSING_AT + 2 * feature + 1] = cell
         else:
             total = _plus(total, cell, 1)
     shared[2 * thread_index()], shared[2 * thread_index() + 1] = total
 
 
-def _scan_segment(cells: Array, group: int, shared: Array, scales: Scales) -> Split:
-    """Float64 is slow on most cards, so empty bins, which never win, are skipped."""
+def _posted_sums(shared: Array) -> tuple[Sums, Sums, Sums]:
+    """Of this thread's feature: its missing rows, its values in earlier segments, and all rows."""
     feature, segment = thread_index() & (GROUP - 1), thread_index() >> 4
     missing = total = _sums_at(shared, MISSING_AT + 2 * feature)
-    values = Sums(0, 0)
+    earlier = Sums(0, 0)
     for other in range(BINS // SEGMENT):
         sums = _sums_at(shared, 2 * (other * GROUP + feature))
-        total, values = _plus(total, sums, 1), _plus(values, sums, int(other < segment))
-    best = _unbeaten()
-    for last_bin in range(max(segment * SEGMENT, 1), (segment + 1) * SEGMENT):
-        cell = cells[last_bin * GROUP + feature]
-        if cell.gradient | cell.hessian == 0:
-            continue
+        total, earlier = _plus(total, sums, 1), _plus(earlier, sums, int(other < segment))
+    return missing, earlier, total
+
+
+def _scan_segment(
+    cells: Array, feature: int, low: int, high: int, shared: Array, scales: Scales
+) -> Split:
+    """Float64 is slow on most cards, so empty bins, which only repeat a candidate, are skipped."""
+    (first, stop), (missing, values, total) = _own_lines(cells), _posted_sums(shared)
+    best, best_rank, best_left = NO_MERIT, 0, values
+    for last_bin in range(max(first, 1), min(stop, high + 1)):
+        cell = cells[last_bin * GROUP + (feature & (GROUP - 1))]
         values = _plus(values, cell, 1)
+        if last_bin < low or (last_bin > low and cell.gradient | cell.hessian == 0):
+            continue
         for missing_left in range(1 + int(missing.gradient | missing.hessian != 0)):
-            left = _plus(values, missing, missing_left)
+            left, rank = (
+                _plus(values, missing, missing_left),
+                rank_of(feature, missing_left, last_bin),
+            )
             merit = split_merit(left.gradient, left.hessian, total, scales)
-            rank = rank_of(group * GROUP + feature, missing_left, last_bin)
-            best = better_split(best, make_split(merit, rank, left, missing, total))
-    return best
+            if beats(merit, rank, best, best_rank):
+                best, best_rank, best_left = merit, rank, left
+    return threshold_split(best, best_rank, best_left, missing, total)
+
+
+def _search_feature(
+    pool: Pool, slot: int, group: int, child: Child, growth: Growth, shared: Array
+) -> Split:
+    """This thread's best. One thread takes the whole of a categorical feature."""
+    lane, candidates = thread_index() & (GROUP - 1), growth.candidates
+    feature, scales = group * GROUP + lane, growth.gradients.scales[child.output]
+    salts = Salts(scales.salt, growth.trees.salts[child.output, child.node])
+    (low, high), split = allowed_bins(candidates, feature, salts), _unbeaten()
+    if high and not candidates.categorical[feature]:
+        split = _scan_segment(pool.group_cells(slot, group), feature, low, high, shared, scales)
+    elif high and thread_index() < GROUP:
+        words, total = pool.words_from(slot, group), _posted_sums(shared)[2]
+        own, order = (
+            words[2 * lane : len(words)],
+            shared[ORDERS_AT + lane * ORDER_PITCH : len(shared)],
+        )
+        if can_split(total.hessian, scales):
+            split = category_split(own, 2 * GROUP, candidates, feature, total, scales, order)
+    return split if split.merit > NO_MERIT else _unbeaten()
 
 
 def _wins_block(split: Split, shared: Array) -> bool:
@@ -115,24 +159,26 @@ def _wins_block(split: Split, shared: Array) -> bool:
 def search_groups(
     frontier: Frontier,
     level: Level,
-    pool: Array,
-    parent_pool: Array,
-    scales: Array,
+    pools: tuple[Pool, Pool],
+    growth: Growth,
     summed: Queue,
     splits: Array,
 ) -> None:
     """A block for each slot and group, which finds the group's best split."""
-    slot, group = divmod(block_index(), pool.shape[1])
+    (slot, group), (pool, parents) = divmod(block_index(), splits.shape[1]), pools
     if block_index() == 0 and thread_index() == 0:
         summed.length[0] = 0
     child = child_in_slot(frontier, level, slot)
     if child.begin == child.end:
         return
-    shared, cells = shared_array(np.int64, SHARED_BYTES // 8), pool[slot, group]
-    parent = parent_pool[max(child.parent_slot, 0), group]
-    _sum_segment(cells, parent, pool[slot ^ 1, group], child.parent_slot != BUILT, shared)
+    shared, cells = shared_array(np.int64, SHARED_BYTES // 8), pool.group_cells(slot, group)
+    parent, sibling = (
+        parents.group_cells(max(child.parent_slot, 0), group),
+        pool.group_cells(slot ^ 1, group),
+    )
+    _sum_segment(cells, parent, sibling, child.parent_slot != BUILT, shared)
     barrier()
-    split = _scan_segment(cells, group, shared, scales[child.output])
+    split = _search_feature(pool, slot, group, child, growth, shared)
     if _wins_block(split, shared):
         splits[slot, group] = split
 

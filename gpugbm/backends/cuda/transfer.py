@@ -8,40 +8,51 @@ import numpy as np
 
 from gpugbm.backends.cpu.team import Team, share
 from gpugbm.compiler.arguments import Array
+from gpugbm.tables.matrix import Columns, Table
 
 CHUNK_BYTES = 32 << 20
 PIECE_BYTES = 1 << 20
 
 
-def _stage(team: Team, table: np.ndarray, rows: np.ndarray | range, out: np.ndarray) -> None:
+def _stage(team: Team, table: Table, rows: np.ndarray | range, out: np.ndarray) -> None:
     """One thread's copy is slower than the bus, so the team shares it."""
     n_pieces = min(team.size, out.nbytes // PIECE_BYTES + 1)
 
     def copy(piece: int) -> None:
         part = slice(*share(len(rows), piece, n_pieces))
         chosen = rows[part]
-        out[part] = table[slice(chosen.start, chosen.stop) if isinstance(chosen, range) else chosen]
+        taken = slice(chosen.start, chosen.stop) if isinstance(chosen, range) else chosen
+        if isinstance(table, Columns):
+            for column, array in enumerate(table.arrays):
+                out[part, column] = array[taken]
+        else:
+            out[part] = table[taken]
 
     team.map(copy, range(n_pieces))
 
 
-def upload_chunks(
-    team: Team, table: np.ndarray, kept_rows: np.ndarray
-) -> Iterator[tuple[int, Array]]:
+def _staging_form(table: Table) -> tuple[np.dtype, bool]:
+    """The cells' type, and whether they go column by column, which spares a transposition."""
+    if isinstance(table, Columns):
+        return np.result_type(*{array.dtype for array in table.arrays}), True
+    return table.dtype, abs(table.strides[0]) < abs(table.strides[1])
+
+
+def upload_chunks(team: Team, table: Table, kept_rows: np.ndarray) -> Iterator[tuple[int, Array]]:
     """Yields (first row, chunk on the device). Work on a chunk must go on the current stream.
 
     While one pinned buffer is crossing the bus, the host fills the other.
     """
-    rows = kept_rows if len(kept_rows) else range(len(table))
+    rows = kept_rows if len(kept_rows) else range(table.shape[0])
     n_columns, stream = table.shape[1], cupy.cuda.get_current_stream()
-    chunk_rows = min(max(CHUNK_BYTES // (n_columns * table.itemsize), 1), len(rows))
-    by_columns = abs(table.strides[0]) < abs(table.strides[1])  # kept, to spare a transposition
+    dtype, by_columns = _staging_form(table)
+    chunk_rows = min(max(CHUNK_BYTES // (n_columns * dtype.itemsize), 1), len(rows))
 
     def shaped(cells: Array) -> Array:
         return cells.reshape(n_columns, -1).T if by_columns else cells.reshape(-1, n_columns)
 
-    on_device = cupy.empty(chunk_rows * n_columns, table.dtype)
-    pinned = [cupyx.empty_pinned(on_device.shape, table.dtype) for _ in range(2)]
+    on_device = cupy.empty(chunk_rows * n_columns, dtype)
+    pinned = [cupyx.empty_pinned(on_device.shape, dtype) for _ in range(2)]
     sent = [stream.record(), stream.record()]
     try:
         for turn, first in enumerate(range(0, len(rows), chunk_rows)):

@@ -104,6 +104,14 @@ def _load_pairs(call: Call, array: ir.Value) -> ir.Value:
     return call.pack([_shuffle(call, both, list(range(odd, 2 * LANES, 2))) for odd in (0, 1)])
 
 
+@lowers(primitives.count_below, types.int64, ArrayType, types.int64)
+def _count_below(call: Call, array: ir.Value, value: ir.Value) -> ir.Value:
+    builder, length = call.builder, 2 * LANES
+    elements = builder.load(_as_vector(call, pointer_to(call, array), length), align=8)
+    below = builder.icmp_signed("<", elements, _shuffle(call, _spread(call, value), [0] * length))
+    return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(length)), I64))
+
+
 @lowers(primitives.add_pair, types.void, ArrayType, types.int64, types.int64, types.int64)
 def _add_pair(call: Call, array: ir.Value, index: ir.Value, *values: ir.Value) -> None:
     builder, pair = call.builder, ir.VectorType(I64, 2)(ir.Undefined)

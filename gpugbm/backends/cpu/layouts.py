@@ -1,0 +1,73 @@
+"""What differs on the CPU between dense and sparse bins. A slab's histogram is built at one go."""
+
+from typing import NamedTuple
+
+from gpugbm.backends.cpu.bins import SLAB_GROUPS
+from gpugbm.backends.cpu.histogram import Scratch, add_dense_rows
+from gpugbm.backends.cpu.leaves import take_top_levels
+from gpugbm.backends.cpu.sparse import add_sparse_rows
+from gpugbm.compiler.arguments import Array
+from gpugbm.compiler.primitives import LANES
+from gpugbm.maths.fixed_point import Scales
+from gpugbm.tables.bins import Bins, DenseBins, Features, SparseBins, group_starts
+
+
+class DenseLayout(NamedTuple):
+    bins: DenseBins
+    group_starts: Array  # (groups + 1,)
+    slab_groups: int
+
+    def add_rows(
+        self,
+        slab: int,
+        entries: Array,
+        derivatives: Array,
+        scales: Scales,
+        scratch: Scratch,
+        out: Array,
+    ) -> None:
+        first, stop = groups_of(self, slab)
+        starts = self.group_starts[first : stop + 1]
+        add_dense_rows(self.bins, slab, starts, entries, derivatives, scales, scratch, out)
+
+    def descend(self, top: Array, start: int, places: Array) -> None:
+        take_top_levels(top, self.bins.columns, start, places)
+
+
+class SparseLayout(NamedTuple):
+    bins: SparseBins
+    group_starts: Array
+    slab_groups: int  # all of them
+
+    def add_rows(
+        self,
+        slab: int,
+        entries: Array,
+        derivatives: Array,
+        scales: Scales,
+        scratch: Scratch,
+        out: Array,
+    ) -> None:
+        add_sparse_rows(self.bins, self.group_starts, entries, derivatives, scales, out)
+
+    def descend(self, top: Array, start: int, places: Array) -> None:
+        """Sparse rows have no shortcut: they stay at the root."""
+
+
+Layout = DenseLayout | SparseLayout
+
+
+def make_layout(bins: Bins, features: Features) -> Layout:
+    starts = group_starts(features, LANES)
+    if isinstance(bins, SparseBins):
+        return SparseLayout(bins, starts, len(starts) - 1)
+    return DenseLayout(bins, starts, SLAB_GROUPS)
+
+
+def slab_count(layout: Layout) -> int:
+    return (len(layout.group_starts) - 2) // layout.slab_groups + 1
+
+
+def groups_of(layout: Layout, slab: int) -> tuple[int, int]:
+    first = slab * layout.slab_groups
+    return first, min(first + layout.slab_groups, len(layout.group_starts) - 1)

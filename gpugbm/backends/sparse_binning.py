@@ -1,0 +1,90 @@
+"""A SciPy sparse table to bins, on the host, in time and memory that follow its stored cells."""
+
+import numpy as np
+from scipy import sparse
+
+from gpugbm.backends.protocol import Backend
+from gpugbm.compiler.arguments import Array
+from gpugbm.maths.keys import MISSING_KEY, key_of
+from gpugbm.tables.bins import Features, SparseBins, empty_edges, used_bounds
+from gpugbm.tables.edges import choose_edges
+from gpugbm.tables.matrix import Columns, Table, first_not_below
+
+BATCH_COLUMNS = 2048
+
+
+def _list_keys(
+    _: int, index: int, columns: Array, starts: Array, values: Array, n_rows: int, out: Array
+) -> None:
+    """A column's stored values and as many zeros, which is enough for zero to get its own bin."""
+    stored, keys = values[starts[columns[index]] : starts[columns[index] + 1]], out[index]
+    for position in range(len(stored)):
+        keys[position] = key_of(stored[position], MISSING_KEY)
+    filled = min(2 * len(stored), n_rows)
+    for position in range(len(stored), len(keys)):
+        keys[position] = 0 if position < filled else MISSING_KEY
+
+
+def _choose_features(host: Backend, table: Table, max_bins: int) -> Features:
+    """Columns go by their length, so that those in one group have about equally many bins."""
+    n_rows, n_columns = table.shape
+    lengths = np.diff(table.indptr)
+    columns = np.flatnonzero(lengths) if table.nnz else np.zeros(1, np.int64)
+    columns = columns[np.argsort(-lengths[columns], kind="stable")]
+    starts, values = table.indptr.astype(np.int64), np.asarray(table.data, np.float64)
+    n_bins, bounds, first = [], [], 0
+    while first < len(columns):
+        width = min(2 * int(lengths[columns[first]]), n_rows) or 1
+        count = min(max(host.sample_batch_keys // width, 1), BATCH_COLUMNS)
+        batch = columns[first : first + count]
+        keys, edges = np.empty((len(batch), width), np.int64), empty_edges(np, len(batch))
+        host.each_alone(_list_keys, len(batch), batch, starts, values, n_rows, keys)()
+        host.sort_rows(keys)
+        host.each_alone(choose_edges, len(batch), keys, np.arange(len(batch)), edges, max_bins, 0)()
+        n_bins.append(edges.n_bins)
+        bounds.append(used_bounds(edges.n_bins, edges.bounds))
+        first += count
+    bound_starts = np.cumsum(np.concatenate([[0], *n_bins]))
+    categorical = np.zeros(len(columns), bool)
+    return Features(n_columns, columns, categorical, bound_starts, np.concatenate(bounds))
+
+
+def _bin_column(
+    _: int, feature: int, cells: tuple[Array, ...], edges: tuple[Array, ...], zero_bins: Array
+) -> None:
+    (starts, values, out), (bound_starts, all_bounds) = cells, edges
+    bounds = all_bounds[bound_starts[feature] : bound_starts[feature + 1]]
+    zero_bins[feature] = first_not_below(bounds, 0, 0, len(bounds))
+    for position in range(starts[feature], starts[feature + 1]):
+        out[position] = first_not_below(
+            bounds, key_of(values[position], MISSING_KEY), 0, len(bounds)
+        )
+
+
+def _apply_features(backend: Backend, table: Table, features: Features) -> SparseBins:
+    table = table[:, features.columns]
+    bins, zero_bins = np.empty(table.nnz, np.uint8), np.empty(table.shape[1], np.int64)
+    cells = table.indptr.astype(np.int64), np.asarray(table.data, np.float64), bins
+    edges = features.starts, features.bounds
+    backend.host.each(_bin_column, (1, len(zero_bins)), cells, edges, zero_bins)()
+    by_rows = sparse.csc_array((bins, table.indices, table.indptr), table.shape).tocsr()
+    parts = by_rows.indptr.astype(np.int64), np.asarray(by_rows.indices, np.int32), by_rows.data
+    return SparseBins(*map(backend.to_device, (*parts, zero_bins)))
+
+
+def bin_sparse(backend: Backend, table: Table, max_bins: int) -> tuple[SparseBins, Features]:
+    by_columns = table.tocsc()
+    features = _choose_features(backend.host, by_columns, max_bins)
+    return _apply_features(backend, by_columns, features), features
+
+
+def bin_sparse_like(
+    backend: Backend, table: Table, features: Features, kept_rows: np.ndarray
+) -> SparseBins:
+    """Rows of any table, in given bins."""
+    if isinstance(table, Columns):
+        table = backend.xp.stack([backend.to_float64(array) for array in table.arrays], axis=1)
+    table = table if sparse.issparse(table) else sparse.csr_array(backend.to_host(table))
+    return _apply_features(
+        backend, (table[kept_rows] if len(kept_rows) else table).tocsc(), features
+    )

@@ -1,0 +1,70 @@
+"""Which rows are held out together. It depends only on the rows' order, classes and groups."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpugbm.backends.protocol import Backend
+from gpugbm.compiler.arguments import Array
+from gpugbm.maths.hashing import shuffled
+
+N_FOLDS = 5
+NEVER_HELD_OUT = N_FOLDS
+
+
+class Rows(NamedTuple):
+    """What folds must respect."""
+
+    n_rows: int
+    classes: Array | None  # each row's class number
+    groups: Array | None  # each row's group number, from 0
+    in_time_order: bool
+    seed: int
+
+
+def _shuffle(_: int, index: int, seed: int, out: Array) -> None:
+    out[index] = shuffled(seed, index, len(out))
+
+
+def _permutation(backend: Backend, count: int, seed: int) -> Array:
+    out = backend.xp.empty(count, np.int64)
+    backend.each(_shuffle, (1, count), seed, out)()
+    return out
+
+
+def _places(backend: Backend, rows: Rows) -> tuple[Array, int]:
+    """Each row's place in the queue to be held out, and the number of places."""
+    xp = backend.xp
+    if rows.groups is not None:
+        n_groups = int(rows.groups.max()) + 1
+        if rows.in_time_order:  # a group is as late as its last row
+            rows_after = np.unique(backend.to_host(rows.groups)[::-1], return_index=True)[1]
+            return backend.to_device(rows_after.argsort().argsort())[rows.groups], n_groups
+        return _permutation(backend, n_groups, rows.seed)[rows.groups], n_groups
+    if rows.in_time_order:
+        return rows.n_rows - 1 - xp.arange(rows.n_rows), rows.n_rows
+    return _permutation(backend, rows.n_rows, rows.seed), rows.n_rows
+
+
+def assign_folds(backend: Backend, rows: Rows, first_share: float) -> Array:
+    """A uint8 fold for each row. Fold 0 has `first_share` of them, and the others share the rest.
+
+    Folds have the same mix of classes, and one row of each class is never held out, so that every
+    model knows every class.
+    """
+    xp = backend.xp
+    places, n_places = _places(backend, rows)
+    if rows.classes is not None and rows.groups is None and not rows.in_time_order:
+        # With the classes end to end, deal out every so-manyth row.
+        order = xp.argsort(rows.classes.astype(np.int64) * n_places + places)
+        ranked, steps = rows.classes[order], xp.arange(n_places)
+        first = xp.floor((steps + 1) * first_share) > xp.floor(steps * first_share)
+        dealt = xp.where(first, 0, 1 + xp.cumsum(~first) % (N_FOLDS - 1))
+        dealt[0] = NEVER_HELD_OUT
+        dealt[xp.flatnonzero(ranked[1:] != ranked[:-1]) + 1] = NEVER_HELD_OUT
+        folds = xp.empty(n_places, np.uint8)
+        folds[order] = dealt.astype(np.uint8)
+        return folds
+    n_first = min(max(round(n_places * first_share), 1), n_places - 1)
+    later = 1 + (places - n_first) * (N_FOLDS - 1) // (n_places - n_first)
+    return xp.where(places < n_first, 0, later).astype(np.uint8)

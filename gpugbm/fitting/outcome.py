@@ -1,0 +1,57 @@
+"""What a fit reports besides its forest."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpugbm.backends.protocol import Backend, Dataset, Labels
+from gpugbm.fitting.runs import History, Run, held_out_rows
+from gpugbm.forest import Forest
+from gpugbm.metrics import Scored
+from gpugbm.params import Parameters, tunables
+
+MOST_KEPT_SCORES = 2**15
+
+
+class Outcome(NamedTuple):
+    forest: Forest
+    history: History
+    recipe: list[dict[str, Any]]
+    judged: Scored | None  # the held-out rows, scored by models that did not train on them
+
+
+class OutOfSample(NamedTuple):
+    """Some training rows, as predicted by the models that held them out."""
+
+    rows: np.ndarray  # positions in X
+    scores: np.ndarray  # raw, (rows, outputs)
+    targets: np.ndarray  # y, or a position in `classes_`
+    weights: np.ndarray
+
+    @property
+    def residuals(self) -> np.ndarray:
+        """A regressor's errors."""
+        return self.targets - self.scores[:, 0]
+
+
+def describe(
+    parameters: Parameters, result: Run, share: float, n_models: int = 1
+) -> dict[str, Any]:
+    """One entry of `recipe_`."""
+    settings = {name: np.asarray(value).item() for name, value in tunables(parameters).items()}
+    return settings | {"n_estimators": result.forest.n_rounds, "share": share, "models": n_models}
+
+
+def out_of_sample(
+    backend: Backend, data: Dataset, labels: Labels, judged: Scored | None
+) -> OutOfSample | None:
+    if judged is None or data.folds is None:
+        return None
+    n_outputs, n_rows = judged.scores.shape
+    count = min(n_rows, max(MOST_KEPT_SCORES // n_outputs, 1))
+    some = backend.xp.arange(count) * n_rows // count
+    rows = held_out_rows(backend, data)[some]
+    weights = backend.xp.ones(count, np.float64) if judged.weights is None else judged.weights[some]
+    rows = labels.kept_rows[rows] if len(labels.kept_rows) else rows
+    arrays = rows, judged.scores.T[some], judged.targets[some], weights
+    return OutOfSample(*(np.ascontiguousarray(backend.to_host(array)) for array in arrays))

@@ -1,0 +1,140 @@
+"""One run of the boosting loop, with its metrics, callbacks and early stopping."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from gpugbm.backends.protocol import Backend, Dataset, Labels
+from gpugbm.backends.trainer import Trainer
+from gpugbm.boosting import boost
+from gpugbm.callbacks import Round
+from gpugbm.compiler.arguments import Array
+from gpugbm.forest import Forest
+from gpugbm.metrics import Metric, Scored
+from gpugbm.metrics.metric import Measure
+from gpugbm.objectives import Objective
+from gpugbm.params import Parameters
+
+HOLDOUT = "holdout"
+
+# Name of a set of rows -> name of a metric -> its value after each round.
+History = dict[str, dict[str, list[float]]]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What stays the same from run to run."""
+
+    backend: Backend
+    objective: Objective
+    metrics: list[Metric]  # the last one decides
+    callbacks: Sequence[Callable[[Round], object]] = ()
+    advance: Callable[[], object] = lambda: None
+    watched: list[Labels] = field(default_factory=list)  # those of `Dataset.watched`
+
+    def badness(self, value: float) -> float:
+        """The deciding metric's value, as something to minimise."""
+        return (
+            math.inf
+            if math.isnan(value)
+            else -value
+            if self.metrics[-1].greater_is_better
+            else value
+        )
+
+    def bind(self, rows: Scored) -> dict[str, Measure]:
+        return {
+            metric.name: metric.bind(self.backend, self.objective, rows) for metric in self.metrics
+        }
+
+
+class Run(NamedTuple):
+    forest: Forest  # up to the best round, if it stopped early
+    history: History
+    best_round: int  # from 0
+    best_value: float  # of the deciding metric on the last set of rows; NaN if there is none
+    judged: Scored | None  # those rows at the best round
+
+
+def watched_name(index: int) -> str:
+    return f"validation_{index}"
+
+
+def held_out_rows(backend: Backend, data: Dataset) -> Array:
+    assert data.folds is not None
+    return backend.xp.flatnonzero(data.folds < data.n_members)
+
+
+def _gather_held_out(
+    output: int, index: int, rows: Array, folds: Array, scores: Array, out: Array
+) -> None:
+    """A row's score comes from the member that holds it out."""
+    out[output, index] = scores[folds[rows[index]] * len(out) + output, rows[index]]
+
+
+class _Monitor:
+    def __init__(self, problem: Problem, data: Dataset, patience: int | None) -> None:
+        self._problem, self._data, self._patience = problem, data, patience
+        self._measures: dict[str, dict[str, Measure]] = {}
+        self._gather: Callable[[], None] = lambda: None
+        self._deciding: Scored | None = None
+        self.history: History = {}
+        self.round, self.best_round, self.best_value = -1, 0, math.nan
+        self.judged: Scored | None = None
+
+    def _attach(self, trainer: Trainer) -> None:
+        problem, data, backend = self._problem, self._data, self._problem.backend
+        sets = {
+            watched_name(index): Scored(scores, labels.targets, labels.weights)
+            for index, (scores, labels) in enumerate(
+                zip(trainer.watched_scores, problem.watched, strict=False)
+            )
+        }
+        if data.folds is not None:
+            rows = held_out_rows(backend, data)
+            scores = backend.xp.empty(
+                (len(trainer.scores) // data.n_members, len(rows)), np.float64
+            )
+            gathering = rows, data.folds, trainer.scores, scores
+            self._gather = backend.each(_gather_held_out, scores.shape, *gathering)
+            weights = None if data.weights is None else data.weights[rows]
+            sets[HOLDOUT] = Scored(scores, data.targets[rows], weights)
+        for name, self._deciding in sets.items():
+            self._measures[name] = problem.bind(self._deciding)
+            self.history[name] = {metric: [] for metric in self._measures[name]}
+
+    def _note_best(self, value: float) -> None:
+        assert self._deciding is not None
+        if self.round == 0 or self._problem.badness(value) < self._problem.badness(self.best_value):
+            self.best_round, self.best_value = self.round, value
+            self.judged = self._deciding._replace(scores=self._deciding.scores.copy())
+
+    def __call__(self, trainer: Trainer) -> bool:
+        self.round += 1
+        if self.round == 0:
+            self._attach(trainer)
+        self._gather()
+        latest: dict[str, dict[str, float]] = {name: {} for name in self._measures}
+        for name, measures in self._measures.items():
+            for metric, measure in measures.items():
+                value = latest[name][metric] = measure()
+                self.history[name][metric].append(value)
+        self._problem.advance()
+        stops = [callback(Round(self.round, latest)) for callback in self._problem.callbacks]
+        if self._patience is None:
+            self.best_round = self.round
+        else:
+            self._note_best(value)
+            stops.append(self.round - self.best_round >= self._patience)
+        return any(stops)
+
+
+def run(problem: Problem, data: Dataset, parameters: Parameters, patience: int | None) -> Run:
+    """With a `patience`, stop once that many rounds have not improved on the best."""
+    monitor = _Monitor(problem, data, patience)
+    forest = boost(problem.backend, data, problem.objective, parameters, monitor)
+    forest = forest.first_rounds(monitor.best_round + 1)
+    return Run(forest, monitor.history, monitor.best_round, monitor.best_value, monitor.judged)

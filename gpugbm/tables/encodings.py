@@ -1,0 +1,95 @@
+"""How a column that is not plain numbers becomes features."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpugbm.maths.categories import MAX_SET_LEVELS
+
+DAY = 86400
+
+
+def _days_into(unit: str, seconds: np.ndarray) -> np.ndarray:
+    days = (seconds // DAY).astype("M8[D]")
+    return (days - days.astype(f"M8[{unit}]")).astype(np.int64)
+
+
+# A part of the calendar, and the days that a column must span for it to say something new.
+CALENDAR = {
+    "time of day": (lambda seconds: seconds % DAY, 2),
+    "day of week": (lambda seconds: (seconds // DAY + 3) % 7, 14),
+    "day of month": (lambda seconds: _days_into("M", seconds), 62),
+    "day of year": (lambda seconds: _days_into("Y", seconds), 400),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Categories:
+    """Level i of `levels` has the code i + 1. Code 0 is for missing, rare and unseen values."""
+
+    kind: str
+    levels: list[str]  # sorted
+    statistics: np.ndarray | None = None  # (features, codes); without it the feature is the code
+
+    @property
+    def width(self) -> int:
+        return 1 if self.statistics is None else len(self.statistics)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Categories, (self.kind, self.levels, self.statistics)
+
+    @cached_property
+    def _codes(self) -> dict[str | None, int]:
+        return {level: code for code, level in enumerate(self.levels, 1)}
+
+    def codes_of(self, names: list[str | None], positions: np.ndarray) -> np.ndarray:
+        codes = [self._codes.get(name, 0) for name in names]
+        return np.array([*codes, 0], np.uint8 if len(self.levels) < 256 else np.int32)[positions]
+
+    def features(self, codes: np.ndarray) -> list[np.ndarray]:
+        return [codes] if self.statistics is None else [row[codes] for row in self.statistics]
+
+
+def choose_levels(names: list[str | None], positions: np.ndarray) -> list[str]:
+    """The levels worth a code. One that is seen once is not, in a column of many or of IDs."""
+    counts: dict[str, int] = {}
+    for name, count in zip(
+        names, np.bincount(positions, minlength=len(names)).tolist(), strict=False
+    ):
+        if name and count:
+            counts[name] = counts.get(name, 0) + count
+    repeated = [name for name, count in counts.items() if count > 1]
+    singles = len(counts) - len(repeated)
+    like_ids = len(counts) > MAX_SET_LEVELS or singles > max(len(positions) / 2, 10)
+    return sorted(repeated if like_ids else counts)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Dates, times or durations: seconds from `origin`, then some parts of the calendar."""
+
+    kind: str
+    origin: int = 0
+    zone: str | None = None
+    parts: tuple[str, ...] = ()
+
+    @property
+    def width(self) -> int:
+        return 1 + len(self.parts)
+
+    def features(
+        self, whole: np.ndarray, fraction: np.ndarray, local: np.ndarray
+    ) -> list[np.ndarray]:
+        parts = [CALENDAR[part][0](local) + 0 * fraction for part in self.parts]  # NaN if missing
+        return [(whole - self.origin) + fraction, *parts]
+
+
+def choose_parts(local_seconds: np.ndarray) -> tuple[str, ...]:
+    span = np.ptp(local_seconds) / DAY if len(local_seconds) else 0
+    return tuple(
+        name
+        for name, (part, days) in CALENDAR.items()
+        if span >= days and np.ptp(part(local_seconds))
+    )

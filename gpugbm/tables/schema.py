@@ -1,0 +1,134 @@
+"""What a model knows of its table's columns, and how it turns a table into features.
+
+Each column gives one feature or more, in order.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpugbm.compiler.arguments import Array
+from gpugbm.tables.encodings import Categories, Moments
+from gpugbm.tables.matrix import Columns, Table, is_sparse
+from gpugbm.tables.sources import Source
+from gpugbm.tables.statistics import Supervision
+
+
+class Transfer(NamedTuple):
+    """Encoding is host work, so the categorical columns of a CuPy table go there and back."""
+
+    to_host: Callable[[Array], Array]
+    back: Callable[[Array], Array]
+
+
+@contextmanager
+def _naming(names: list[str] | None, index: int) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"column {names[index] if names else index!r} {error}") from None
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    n_columns: int
+    names: list[str] | None
+    encodings: dict[int, Categories | Moments]  # a column that is not here holds numbers
+
+    def feature_columns(self) -> np.ndarray:
+        """The column that each feature comes from."""
+        widths = np.ones(self.n_columns, np.int64)
+        widths[list(self.encodings)] = [encoding.width for encoding in self.encodings.values()]
+        return np.repeat(np.arange(self.n_columns), widths)
+
+    def set_levels(self) -> dict[int, int]:
+        """The features that are category codes, and the highest code of each."""
+        columns = self.feature_columns() if self.encodings else np.empty(0)
+        return {
+            int(np.searchsorted(columns, column)): len(encoding.levels)
+            for column, encoding in self.encodings.items()
+            if isinstance(encoding, Categories) and encoding.statistics is None
+        }
+
+    def _positions(self, source: Source, owner: str) -> list[int] | range:
+        names = source.names
+        if self.names is None or names is None:
+            if source.n_columns != self.n_columns:
+                raise ValueError(
+                    f"X has {source.n_columns} features, but {owner} is expecting "
+                    f"{self.n_columns} features as input"
+                )
+            return range(self.n_columns)
+        found = {name: position for position, name in enumerate(names)}
+        if missing := [repr(name) for name in self.names if name not in found]:
+            more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
+            raise ValueError(
+                f"X lacks columns that the model needs: {', '.join(missing[:5])}{more}"
+            )
+        return [found[name] for name in self.names]
+
+    def encode(self, source: Source, transfer: Transfer, owner: str) -> Table:
+        """The features of a table. Columns are matched by name where both sides have names."""
+        positions = self._positions(source, owner)
+        if source.numbers is not None and not self.encodings:
+            return source.numbers
+        from gpugbm.tables.conversion import encode_column
+
+        features = []
+        for index, position in enumerate(positions):
+            column, encoding = source.column(position), self.encodings.get(index)
+            if source.numbers is not None and encoding is None:
+                features.append(column)
+                continue
+            with _naming(self.names, index):
+                features += map(transfer.back, encode_column(encoding, transfer.to_host(column)))
+        return Columns(features)
+
+
+def _marked_columns(source: Source, marks: Any) -> set[int]:
+    """`categorical_features` as positions. It holds names, positions or a mask."""
+    marks, names = [] if marks is None else list(marks), source.names or []
+    if marks and all(isinstance(mark, bool | np.bool_) for mark in marks):
+        if len(marks) != source.n_columns:
+            raise ValueError(f"categorical_features, as a mask, needs {source.n_columns} entries")
+        return set(np.flatnonzero(marks).tolist())
+    for mark in marks:
+        if mark not in (names if isinstance(mark, str) else range(source.n_columns)):
+            raise ValueError(f"categorical_features has {mark!r}, which is not a column of X")
+    if marks and is_sparse(source.numbers):
+        raise ValueError("categorical_features cannot be used with a sparse X: one-hot encode them")
+    return {names.index(mark) if isinstance(mark, str) else int(mark) for mark in marks}
+
+
+def fit_schema(
+    source: Source,
+    marks: Any,
+    kept_rows: Callable[[], np.ndarray],
+    supervision: Callable[[], Supervision],
+    transfer: Transfer,
+) -> tuple[Schema, Table]:
+    """A table's schema, and its features for training. The callables are asked only at need."""
+    marked = _marked_columns(source, marks)
+    if source.numbers is not None and not marked:
+        return Schema(source.n_columns, None, {}), source.numbers
+    from gpugbm.tables.conversion import fit_column
+
+    rows, names = kept_rows(), source.names
+    kept, encodings, features = rows if len(rows) else slice(None), {}, []
+    for index in range(source.n_columns):
+        column = source.column(index)
+        if source.numbers is not None and index not in marked:
+            features.append(column)
+            continue
+        with _naming(names, index):
+            encoding, made = fit_column(
+                transfer.to_host(column), index in marked, kept, supervision
+            )
+        features += map(transfer.back, made)
+        if encoding is not None:
+            encodings[index] = encoding
+    return Schema(source.n_columns, names, encodings), Columns(features)

@@ -1,0 +1,102 @@
+"""Whatever a user passes as X, behind one face: a shape, perhaps names, and columns."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from gpugbm.params import MAX_COLUMNS, MAX_ROWS
+from gpugbm.tables.matrix import Table, readable
+
+
+class Source(NamedTuple):
+    n_rows: int
+    n_columns: int
+    labels: list[Any] | None  # a data frame's column labels
+    numbers: Table | None  # the whole, if it is one array of numbers
+    column: Callable[[int], Any]  # a 1-D NumPy or CuPy array, or a narwhals Series
+    card: int | None = None  # the GPU that it is on
+
+    @property
+    def names(self) -> list[str] | None:
+        return None if self.labels is None else list(map(str, self.labels))
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"X must have the shape (rows, features), not {shape}. Reshape your data with "
+            "X.reshape(-1, 1) for one feature, or X.reshape(1, -1) for one row"
+        )
+    if shape[1] == 0:
+        raise ValueError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+    if not 0 < shape[0] <= MAX_ROWS:
+        raise ValueError(f"X has {shape[0] or 'no'} rows: it must have from 1 to {MAX_ROWS:,}")
+    if shape[1] > MAX_COLUMNS:
+        raise ValueError(f"X has {shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}")
+
+
+def _frame_source(frame: nw.DataFrame) -> Source:
+    _check_shape(frame.shape)
+    labels = frame.columns
+    name, count = Counter(map(str, labels)).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f"X has {count} columns named {name!r}: names must be unique")
+    return Source(
+        len(frame), len(labels), labels, None, lambda index: frame.get_column(labels[index])
+    )
+
+
+def _sparse_source(table: Any) -> Source:
+    _check_shape(table.shape)
+    if table.format not in ("csr", "csc"):
+        table = table.tocsr()
+    if not table.has_canonical_format:
+        table = table.copy()
+        table.sum_duplicates()
+    n_rows, n_columns = table.shape
+    return Source(n_rows, n_columns, None, table, lambda index: table[:, [index]].toarray()[:, 0])
+
+
+def _unmasked(values: Any) -> Any:
+    """A masked array with its masked cells as missing values."""
+    if not np.ma.is_masked(values):
+        return values
+    if values.dtype.kind in "biuf":
+        return values.astype(np.float64).filled(np.nan)
+    return np.where(values.mask, np.array(None), values.data.astype(object))
+
+
+def host_array(X: Any) -> np.ndarray:
+    array = np.asarray(_unmasked(X))
+    if isinstance(X, list | tuple) and array.dtype.kind in "SU":
+        mixed = np.array(X, object)
+        if not all(isinstance(cell, str | bytes) for cell in mixed.flat):
+            return mixed  # or else the numbers beside the strings would turn into strings
+    return array
+
+
+def open_source(X: Any, card: int | None) -> Source:
+    """`card` is the GPU that X is on, if it is a CuPy array."""
+    if type(X).__name__ == "RecordBatch":
+        import pyarrow as pa
+
+        X = pa.table(X)
+    if not isinstance(X, np.ndarray) and card is None:
+        frame = nw.from_native(X, pass_through=True)
+        if isinstance(frame, nw.LazyFrame):
+            raise TypeError("X is a lazy table: collect it first")
+        if isinstance(frame, nw.DataFrame):
+            return _frame_source(frame)
+    array = X if card is not None or sparse.issparse(X) else host_array(X)
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported in X")
+    if sparse.issparse(array):
+        return _sparse_source(array)
+    _check_shape(array.shape)
+    numbers = readable(array) if array.dtype.kind in "biuf" else None
+    cells = array if numbers is None else numbers
+    return Source(len(array), array.shape[1], None, numbers, lambda index: cells[:, index], card)
