@@ -1,7 +1,7 @@
 """What the estimators share: fitting, raw scores, leaves, importances and saving."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from os import PathLike
 from typing import Any, Self
 
@@ -59,11 +59,12 @@ class GBMEstimator(Parameters, BaseEstimator):
         return Labels(self._targets(backend, given.y, kept_rows, learn), weights, kept_rows)
 
     def _watched(self, backend: Backend, eval_set: Any) -> Iterator[Watched]:
-        if eval_set is not None and not all(
-            isinstance(rows, tuple | list) and len(rows) in (2, 3) for rows in eval_set
-        ):
+        if eval_set is None:
+            return
+        sets = list(eval_set) if isinstance(eval_set, Iterable) else [eval_set]
+        if not all(isinstance(rows, tuple | list) and len(rows) in (2, 3) for rows in sets):
             raise ValueError("eval_set must be a list of (X, y) or (X, y, sample_weight)")
-        for index, rows in enumerate(eval_set or []):
+        for index, rows in enumerate(sets):
             try:
                 given = checked_given(*rows).suited_to(backend)
                 yield Watched(given.source, self._labels(backend, given, learn=False))

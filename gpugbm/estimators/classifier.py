@@ -11,19 +11,18 @@ from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
 from gpugbm.devices import on_host
 from gpugbm.estimators.base import GBMEstimator
-from gpugbm.estimators.inputs import Given, distinct_labels
+from gpugbm.estimators.inputs import Given, distinct_labels, for_scoring, refuse_first
 from gpugbm.estimators.weights import checked_weights
 from gpugbm.maths.fixed_point import exact_sum
 from gpugbm.objectives import BINARY_LOG_LOSS, MULTICLASS_LOG_LOSS, Objective
 from gpugbm.params import MAX_CLASSES, ClassifierParameters
 
 
-def _check_classes(classes: np.ndarray) -> None:
+def _check_classes(classes: np.ndarray, y: Array) -> None:
     if classes.dtype.kind == "f" and (fractions := classes[classes % 1 != 0]).size:
-        raise ValueError(
-            f"Unknown label type: continuous. y contains {fractions[0]}: use GBMRegressor, or "
-            "whole numbers or strings as labels"
-        )
+        reason = "use GBMRegressor, or whole numbers or strings as labels"
+        y = on_host(y)
+        refuse_first(np.isin(y, fractions), y, "Unknown label type: continuous. y", reason)
     if len(classes) == 1:
         raise ValueError(f"y has only one class, {classes[0]}: a classifier needs two")
     if len(classes) > MAX_CLASSES:
@@ -56,10 +55,12 @@ class GBMClassifier(ClassifierMixin, ClassifierParameters, GBMEstimator):
         if given.weights is not None:
             weights = checked_weights(backend, given.weights)
         classes, positions = distinct_labels(backend, given.y, xp.empty(0, np.int64), "y")
-        _check_classes(classes)
+        _check_classes(classes, given.y)
         positions, labels = backend.to_device(positions), list(classes)
         if isinstance(self.class_weight, dict):
-            if unknown := [label for label in self.class_weight if label not in labels]:
+            # A fold may lack a rare class, so a spare key is a mistake only if a class has none.
+            unknown = [label for label in self.class_weight if label not in labels]
+            if unknown and any(label not in self.class_weight for label in labels):
                 raise ValueError(f"class_weight has {unknown[0]!r}, which is not a class in y")
             factors = [float(self.class_weight.get(label, 1)) for label in labels]
         else:
@@ -70,7 +71,7 @@ class GBMClassifier(ClassifierMixin, ClassifierParameters, GBMEstimator):
     def _targets(self, backend: Backend, y: Array, kept_rows: Array, learn: bool) -> Array:
         classes, positions = distinct_labels(backend, y, kept_rows, "y")
         if learn:
-            _check_classes(classes)
+            _check_classes(classes, y)
             self.classes_ = classes
             return backend.to_float64(positions)
         known = {label: float(number) for number, label in enumerate(self.classes_)}
@@ -116,5 +117,5 @@ class GBMClassifier(ClassifierMixin, ClassifierParameters, GBMEstimator):
         """The share of rows whose class is predicted."""
         from sklearn.metrics import accuracy_score
 
-        y, predicted, sample_weight = map(on_host, (y, self.predict(X), sample_weight))
+        y, predicted, sample_weight = for_scoring(y, self.predict(X), sample_weight)
         return accuracy_score(y, predicted, sample_weight=sample_weight)

@@ -74,6 +74,11 @@ def checked_vector(values: Any, name: str, n_rows: int) -> Array:
     return values
 
 
+def for_scoring(*vectors: Any) -> list[Any]:
+    """Labels, predictions or weights from any device, as scikit-learn's metrics take them."""
+    return [None if one is None else host_array(on_host(imported(one))) for one in vectors]
+
+
 def _is_number(value: Any) -> bool:
     try:
         float(value)

@@ -7,9 +7,8 @@ from sklearn.base import RegressorMixin
 
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
-from gpugbm.devices import on_host
 from gpugbm.estimators.base import GBMEstimator
-from gpugbm.estimators.inputs import LARGEST_MAGNITUDE, finite_numbers, refuse_first
+from gpugbm.estimators.inputs import LARGEST_MAGNITUDE, finite_numbers, for_scoring, refuse_first
 from gpugbm.objectives import SQUARED_ERROR, Objective
 
 
@@ -41,4 +40,5 @@ class GBMRegressor(RegressorMixin, GBMEstimator):
         """R² of the predictions."""
         from sklearn.metrics import r2_score
 
-        return r2_score(on_host(y), on_host(self.predict(X)), sample_weight=on_host(sample_weight))
+        y, predicted, sample_weight = for_scoring(y, self.predict(X), sample_weight)
+        return r2_score(y, predicted, sample_weight=sample_weight)

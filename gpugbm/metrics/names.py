@@ -29,20 +29,41 @@ _OTHER_NAMES = {
 }
 
 
+def _takes_weights(function: Callable[..., Any]) -> bool:
+    parameters = inspect.signature(function).parameters.values()
+    return any(one.name == "sample_weight" or one.kind is one.VAR_KEYWORD for one in parameters)
+
+
+def _named_apart(metrics: list[Metric]) -> list[Metric]:
+    """Results are kept by name, and two lambdas or partials of one function share theirs."""
+    by_name: dict[str, Metric] = {}
+    for metric in metrics:
+        name, number = metric.name, 1
+        while name in by_name:
+            name = f"{metric.name}_{(number := number + 1)}"
+        by_name[name] = metric._replace(name=name)
+    return list(by_name.values())
+
+
 def _from_callable(function: Callable[..., Any]) -> Metric:
-    """Like scikit-learn's, a function named `*_score` is maximised."""
+    """Like scikit-learn's, a function named `*_score` is maximised.
+
+    It gets NumPy arrays of its own on every device, so that it works wherever the fit runs.
+    """
     name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
 
     def bind(backend: Backend, objective: Objective, rows: Scored) -> Measure:
-        weighted = rows.weights is not None
-        if weighted and "sample_weight" not in inspect.signature(function).parameters:
+        if rows.weights is not None and not _takes_weights(function):
             raise ValueError(f"the rows have weights, so {name} must take sample_weight")
-        keywords = {"sample_weight": rows.weights} if weighted else {}
-        return lambda: float(
-            function(
-                rows.targets.copy(), predictions_of(backend, objective, rows.scores), **keywords
-            )
-        )
+        targets = backend.to_host(rows.targets)
+        weights = None if rows.weights is None else backend.to_host(rows.weights)
+
+        def measure() -> float:
+            predicted = backend.to_host(predictions_of(backend, objective, rows.scores))
+            keywords = {} if weights is None else {"sample_weight": weights.copy()}
+            return float(function(targets.copy(), predicted, **keywords))
+
+        return measure
 
     return Metric(name, bind, getattr(function, "greater_is_better", name.endswith("_score")))
 
@@ -63,4 +84,4 @@ def metrics_named(wanted: Any, objective: Objective) -> list[Metric]:
             raise ValueError(
                 f"eval_metric {one!r} is not one of {', '.join(by_name)} or a callable"
             )
-    return metrics
+    return _named_apart(metrics)

@@ -3,7 +3,10 @@
 Arrow is the common ground of pandas, Polars and NumPy, so each kind has one conversion.
 """
 
+import datetime as dt
 import math
+from collections import Counter
+from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -26,32 +29,87 @@ DATES, ZONED_DATES, TIMES, DURATIONS = (
 EMPTY = "no values"
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_ARROW_ERRORS = (pa.ArrowException, TypeError, OverflowError)
+_ARROW_ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
 
 def level_text(value: Any) -> str | None:
     """A category's name, the same for 10, 10.0 and "10"."""
     if isinstance(value, float | np.floating | Decimal):
-        return None if math.isnan(value) else str(int(value) if value % 1 == 0 else float(value))
+        whole = math.isfinite(value) and value == int(value)
+        return None if math.isnan(value) else str(int(value) if whole else float(value))
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
     return None if value is None else str(value)
 
 
-def _from_objects(values: np.ndarray, missing: np.ndarray | None, as_text: bool) -> pa.Array:
-    """Python objects that Arrow finds no one type for."""
-    present = values if missing is None else np.where(missing, np.array(None), values)
-    kinds = {type(value) for value in present if level_text(value) is not None}
-    if any(issubclass(kind, dict | list | set | tuple | np.ndarray) for kind in kinds):
+def _kind_of_object(value: Any) -> str:
+    if isinstance(value, dict | list | set | tuple | np.ndarray):
         raise TypeError("holds collections: each argument must be a string, a date or a number")
-    numeric = [issubclass(kind, Real | Decimal | np.bool_) for kind in kinds]
-    if all(numeric) and not as_text:
-        return pa.array(np.array(present, np.float64))
-    if any(numeric) and not as_text:
-        row = next(row for row, value in enumerate(present) if not isinstance(value, Real | None))
+    if isinstance(value, complex | np.complexfloating):
+        raise ValueError("holds complex numbers, which are not supported")
+    if value is None or type(value).__name__ == "NAType" or value != value:
+        return EMPTY
+    if isinstance(value, dt.date | np.datetime64) or hasattr(value, "to_timestamp"):
+        return ZONED_DATES if getattr(value, "tzinfo", None) else DATES
+    if isinstance(value, dt.timedelta | np.timedelta64):
+        return DURATIONS
+    if isinstance(value, dt.time):
+        return TIMES
+    return NUMBERS if isinstance(value, Real | Decimal | np.bool_) else TEXT
+
+
+def _from_objects(values: np.ndarray, as_text: bool) -> pa.Array:
+    """Arrow's own guess is trusted only for numbers and text: it would cut a time off a date."""
+    with suppress(*_ARROW_ERRORS):
+        guess = pa.array(values, from_pandas=True)
+        if kind_of(guess) in (NUMBERS, EMPTY) or pa.types.is_string(guess.type):
+            return guess
+    kinds = list(map(_kind_of_object, values))
+    present = np.where([kind == EMPTY for kind in kinds], np.array(None), values)
+    kind, *others = [kind for kind, _ in Counter(kinds).most_common() if kind != EMPTY] or [TEXT]
+    if others and not as_text:
+        row = kinds.index(others[0])
         raise ValueError(
-            f"mixes numbers with other values, such as {present[row]!r} at row {row}: make those "
+            f"mixes {kind} with {others[0]}, such as {values[row]!r} at row {row}: make those "
             "missing, or name the column in categorical_features"
         )
-    return pa.array(list(map(level_text, present)), pa.large_string())
+    if others or kind == TEXT:
+        return pa.array(list(map(level_text, present)), pa.large_string())
+    if kind == NUMBERS:
+        return pa.array(present.astype(np.float64), from_pandas=True)
+    if kind == DATES:
+        present = np.array([_as_numpy_date(value) for value in present], "M8")
+    elif kind == DURATIONS:
+        present = np.array([getattr(value, "asm8", value) for value in present], "m8")
+    return pa.array(present) if present.dtype == object else _from_numpy(present, as_text)
+
+
+def _as_numpy_date(value: Any) -> Any:
+    """pandas' periods and timestamps, with their nanoseconds. NumPy reads the others itself."""
+    value = value.to_timestamp() if hasattr(value, "to_timestamp") else value
+    return getattr(value, "asm8", value)
+
+
+def _from_strings(values: np.ndarray, as_text: bool) -> pa.Array:
+    """An array of strings has lost its columns' types, so one that reads as numbers is numbers."""
+    texts = _from_objects(values.astype(object), as_text)
+    if not as_text:
+        with suppress(ValueError):
+            return pa.array([float(text or "nan") for text in texts.to_pylist()], from_pandas=True)
+    return texts
+
+
+def _from_numpy(values: np.ndarray, as_text: bool) -> np.ndarray | pa.Array:
+    kind = values.dtype.kind
+    if kind in "biuf":
+        return values
+    if kind in "mM":
+        unit = np.datetime_data(values.dtype)[0]
+        unit = unit if unit in _TICKS_PER_SECOND else "ns" if unit in ("ps", "fs", "as") else "s"
+        return pa.array(values.astype(f"{kind}8[{unit}]", copy=False), from_pandas=True)
+    if kind in "SUT":
+        return _from_strings(values, as_text)
+    return _from_objects(values.astype(object, copy=False), as_text)
 
 
 def _is_plain(values: pa.Array) -> bool:
@@ -59,41 +117,29 @@ def _is_plain(values: pa.Array) -> bool:
     return not (pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType))
 
 
-def _from_numpy(values: np.ndarray, as_text: bool) -> pa.Array:
-    if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] not in _TICKS_PER_SECOND:
-        values = values.astype(f"{values.dtype.kind}8[s]")
-    if values.dtype.kind in "SUT":
-        try:  # such an array has lost its columns' types
-            return pa.array(values.astype(str).tolist() if as_text else values.astype(np.float64))
-        except ValueError:
-            return pa.array(values.astype(str).tolist())
-    try:
-        converted = pa.array(values, from_pandas=True)
-    except _ARROW_ERRORS:
-        converted = None
-    plain = (
-        converted is not None and _is_plain(converted) and not pa.types.is_binary(converted.type)
-    )
-    return converted if plain else _from_objects(values, None, as_text)
-
-
-def as_column(column: Any, as_text: bool) -> np.ndarray | pa.Array:
-    """`as_text` says that the column is meant as categories, whatever it mixes."""
-    if isinstance(column, nw.Series):
-        native = column.to_native()
-        stored = getattr(native, "dtype", None)
-        if isinstance(stored, np.dtype) and stored.kind in "biuf":
-            return readable(column.to_numpy())
-        try:
+def _from_series(column: nw.Series, as_text: bool) -> np.ndarray | pa.Array:
+    native = column.to_native()
+    stored = getattr(native, "dtype", None)
+    if isinstance(stored, np.dtype) or type(stored).__name__ == "SparseDtype":
+        return _from_numpy(np.asarray(native), as_text)
+    if type(stored).__name__ == "PeriodDtype":
+        return _from_numpy(np.asarray(native.dt.to_timestamp()), as_text)
+    if column.dtype != nw.Object:  # Polars would export their addresses
+        with suppress(*_ARROW_ERRORS):
             values = native if isinstance(native, pa.ChunkedArray) else column.to_arrow()
             values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
             if _is_plain(values):
                 return values
-        except _ARROW_ERRORS:
-            pass
-        objects = np.fromiter(column.to_list(), object)
-        return _from_objects(objects, column.is_null().to_numpy(), as_text)
-    return column if column.dtype.kind in "biuf" else _from_numpy(column, as_text)
+    if type(stored).__name__ == "CategoricalDtype":
+        levels = _from_objects(np.fromiter(native.cat.categories, object), as_text=True)
+        codes = np.asarray(native.cat.codes)
+        return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), levels)
+    return _from_objects(np.fromiter(column.to_list(), object), as_text)
+
+
+def as_column(column: Any, as_text: bool) -> np.ndarray | pa.Array:
+    """`as_text` says that the column is meant as categories, whatever it mixes."""
+    return (_from_series if isinstance(column, nw.Series) else _from_numpy)(column, as_text)
 
 
 def kind_of(values: np.ndarray | pa.Array) -> str:
@@ -126,7 +172,7 @@ def _decoded(values: pa.Array) -> pa.Array:
 
 def numbers_of(values: np.ndarray | pa.Array) -> np.ndarray:
     if isinstance(values, np.ndarray):
-        return values
+        return readable(values)
     values = _decoded(values)
     if pa.types.is_decimal(values.type):
         values = values.cast(pa.string())  # a direct cast is not correctly rounded
@@ -138,7 +184,8 @@ def numbers_of(values: np.ndarray | pa.Array) -> np.ndarray:
 def distinct_texts(values: np.ndarray | pa.Array) -> tuple[pa.Array, np.ndarray]:
     """Some names, and each row's position among them. A missing row's is past their end."""
     if isinstance(values, np.ndarray):
-        values = pa.array(values, from_pandas=True)
+        values = values if values.dtype.kind in "biu" else readable(values)
+        values = pa.array(values.astype(values.dtype.newbyteorder("="), copy=False))
     if not pa.types.is_dictionary(values.type):
         values = pc.dictionary_encode(values)
     names = values.dictionary

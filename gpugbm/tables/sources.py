@@ -39,24 +39,22 @@ def _check_shape(shape: tuple[int, ...]) -> None:
         raise ValueError(f"X has {shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}")
 
 
-def _frame_source(frame: nw.DataFrame) -> Source:
-    _check_shape(frame.shape)
-    labels = frame.columns
+def _named_source(n_rows: int, labels: list[Any], column_named: Callable[[Any], Any]) -> Source:
+    _check_shape((n_rows, len(labels)))
     name, count = Counter(map(str, labels)).most_common(1)[0]
     if count > 1:
         raise ValueError(f"X has {count} columns named {name!r}: names must be unique")
-    return Source(
-        len(frame), len(labels), labels, None, lambda index: frame.get_column(labels[index])
-    )
+    return Source(n_rows, len(labels), labels, None, lambda index: column_named(labels[index]))
 
 
 def _sparse_source(table: Any) -> Source:
+    """CSR with each non-zero cell once and in order, however the matrix was stored."""
     _check_shape(table.shape)
-    if table.format not in ("csr", "csc"):
-        table = table.tocsr()
-    if not table.has_canonical_format:
+    table = table.tocsr()
+    if not (table.has_canonical_format and table.data.all()):
         table = table.copy()
         table.sum_duplicates()
+        table.eliminate_zeros()
     n_rows, n_columns = table.shape
     return Source(n_rows, n_columns, None, table, lambda index: table[:, [index]].toarray()[:, 0])
 
@@ -90,7 +88,9 @@ def open_source(X: Any, card: int | None) -> Source:
         if isinstance(frame, nw.LazyFrame):
             raise TypeError("X is a lazy table: collect it first")
         if isinstance(frame, nw.DataFrame):
-            return _frame_source(frame)
+            return _named_source(len(frame), frame.columns, frame.get_column)
+    if isinstance(X, np.ndarray) and X.dtype.names and X.ndim == 1:
+        return _named_source(len(X), list(X.dtype.names), lambda name: host_array(X[name]))
     array = X if card is not None or sparse.issparse(X) else host_array(X)
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported in X")
