@@ -25,7 +25,7 @@ from gpugbm import GBMClassifier
 from gpugbm.compiler.cache import compilations
 imported = time.perf_counter()
 X = np.random.default_rng(0).standard_normal((1000, 10))
-GBMClassifier(device=sys.argv[1]).fit(X, X[:, 0] > X[:, 1]).predict_proba(X)
+GBMClassifier(n_estimators=100, device=sys.argv[1]).fit(X, X[:, 0] > X[:, 1]).predict_proba(X)
 print(json.dumps({
     "import": imported - start,
     "fit and predict": time.perf_counter() - imported,

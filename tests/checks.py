@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -24,9 +25,11 @@ def variant(model, **parameters):
     return clone(model).set_params(**parameters)
 
 
-def fit_like_cpu(model, *data):
+def fit_like_cpu(model, *data, **keywords):
     """Fit `model`, and check that it equals what one CPU thread makes."""
-    assert_same_forest(variant(model, device="cpu", n_jobs=1).fit(*data), model.fit(*data))
+    expected = variant(model, device="cpu", n_jobs=1).fit(*data, **keywords)
+    assert_same_forest(expected, model.fit(*data, **keywords))
+    assert model.evals_result_ == expected.evals_result_
     return model
 
 
@@ -39,6 +42,15 @@ def fit_at_full_size(device, model, *data):
     device.skip_race_checks()
     fit_like_cpu(variant(model, n_estimators=EMULATED_ROUNDS), *data)
     return model.set_params(device="cpu").fit(*data)
+
+
+def peak_bytes(action, *arguments):
+    tracemalloc.start()
+    try:
+        action(*arguments)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def python_command(script):

@@ -1,5 +1,7 @@
 """Seeded data sets."""
 
+import datetime as dt
+
 import numpy as np
 
 
@@ -21,3 +23,20 @@ def mixed(n_rows, n_features, n_classes=0, seed=0):
     X[:, ::2][missing] = np.nan
     y += missing[:, 0]
     return X, (y.argsort().argsort() * n_classes // n_rows if n_classes else y)
+
+
+def raw_table(n_rows, seed=0):
+    """Lists of numbers, text, booleans, dates and many-levelled text, each with some None."""
+    random = np.random.default_rng(seed)
+    adults, city, member, day, shop = (random.integers(0, n, n_rows) for n in (5, 4, 2, 90, 80))
+    y = adults + 3 * (city % 2) + 2 * member + day / 30 + 3 * np.sin(shop)
+    columns = {
+        "adults [n]": adults.tolist(),
+        "city": [["Oslo", "Lima", "Łódź", "Pune"][k] for k in city],
+        "member": (member == 1).tolist(),
+        "when": [dt.datetime(2024, 1, 1) + dt.timedelta(k) for k in day.tolist()],
+        "shop": [f"shop {k}" for k in shop],
+    }
+    for start, values in enumerate(columns.values()):
+        values[start::40] = [None] * len(values[start::40])
+    return columns, y

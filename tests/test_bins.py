@@ -16,11 +16,11 @@ def binned(device, columns, max_bin=255):
     table = np.column_stack(columns).astype(float)
     with device.backend() as backend:
         labels = Labels(device.array(np.zeros(len(table))), None, device.xp.empty(0, np.int64))
-        data = make_dataset(backend, table, labels, max_bin, 0)
-        arrays = map(backend.to_host, (data.edges.bounds, data.edges.n_bins, data.bins.columns))
+        data = make_dataset(backend, table, labels, max_bin, 0, {})
+        by_column = np.split(data.features.bounds, data.features.starts[1:-1])
         return [
-            (np.array([value_of(key) for key in bounds[1:n_bins].tolist()]), bins)
-            for bounds, n_bins, bins in zip(*arrays, strict=True)
+            (np.array([value_of(key) for key in bounds[1:].tolist()]), bins)
+            for bounds, bins in zip(by_column, backend.to_host(data.bins.columns), strict=True)
         ]
 
 

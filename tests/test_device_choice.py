@@ -17,7 +17,7 @@ from tests.devices import cuda_module, emulated_gpu
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 X, Y = mixed(100, 3)
-LARGE = Job(n_rows=10**7, n_features=50, n_outputs=1, n_rounds=500)
+LARGE = Job(n_rows=10**7, cells=50 * 10**7, n_outputs=1, n_rounds=500)
 
 
 def small(device):
@@ -25,7 +25,7 @@ def small(device):
 
 
 def auto_choice(job):
-    return backend_for_fit(GBMRegressor(n_jobs=4), X, job).name
+    return backend_for_fit(GBMRegressor(n_estimators=job.n_rounds, n_jobs=4), None, job).name
 
 
 def test_the_device_that_trained_is_recorded(device):

@@ -1,26 +1,34 @@
 """Bad parameters and input are refused with the cause and the first bad row."""
 
-from contextlib import nullcontext
-
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
 from gpugbm import GBMClassifier, GBMRegressor
-from gpugbm.estimators import base
 from gpugbm.params import MAX_CLASSES
 
 X = np.arange(20.0).reshape(10, 2)
 Y = np.arange(10.0) % 2
 
 BAD_PARAMETERS = {
-    "n_estimators": [0, 1.5, True, None],
+    "n_estimators": [0, 1.5, True, "many"],
     "learning_rate": [0, -1, np.nan, np.inf, "0.1"],
-    "max_depth": [0, 65, None],
+    "max_depth": [0, 65, 2.0],
     "max_bin": [1, 257],
     "reg_lambda": [-1, np.nan],
     "min_child_weight": [-1, np.inf],
+    "subsample": [0, 1.1, np.nan],
+    "colsample_bytree": [0, 2, "auto"],
+    "colsample_bynode": [-0.5, 2, "sqrt"],
+    "thresholds": ["all", 1],
+    "categorical_features": ["city", 0, [[0]]],
+    "early_stopping_rounds": [0, 2.5, True],
+    "eval_metric": [[], 1, ["rmse", None]],
+    "validation_fraction": [0, 1, None],
+    "holdout": ["first", None],
+    "callbacks": [print, [1]],
+    "class_weight": ["equal", {0: -1}, {0: np.nan}, [1, 2]],
     "device": ["gpu", "cuda:", "cuda:-1", "cpu\n", 0],
     "n_jobs": [0, 1.0, 10**6],
     "random_state": [-1, 2**63, "seed"],
@@ -34,11 +42,11 @@ def spoiled(values, bad):
     return values
 
 
-@pytest.mark.parametrize("name", GBMRegressor().get_params())
+@pytest.mark.parametrize("name", GBMClassifier().get_params())
 def test_bad_parameters(name):
     for value in BAD_PARAMETERS[name]:
         with pytest.raises(ValueError, match=f"^{name} must be ") as raised:
-            GBMRegressor(**{name: value}).fit(X, Y)
+            GBMClassifier(**{"n_estimators": 1, name: value}).fit(X, Y)
         assert str(raised.value).endswith(f"not {value!r}")
 
 
@@ -68,7 +76,7 @@ BAD_INPUT = {
 
 @pytest.mark.parametrize("message", BAD_INPUT)
 def test_bad_input(device, message):
-    for model in (device.regressor(), device.classifier()):
+    for model in (device.regressor(n_estimators=1), device.classifier(n_estimators=1)):
         for place in (np.asarray, device.array):
             with pytest.raises(ValueError, match=message):
                 model.fit(*map(place, BAD_INPUT[message]))
@@ -82,7 +90,7 @@ def test_bad_input(device, message):
         (GBMRegressor, spoiled(Y.astype(object), None), "None at row 3"),
         (GBMRegressor, np.ma.array(Y, mask=spoiled(0 * Y, 1)), "NaN at row 3"),
         (GBMRegressor, None, "requires y"),
-        (GBMClassifier, spoiled(Y, 0.5), "0.5 at row 3: .*continuous"),
+        (GBMClassifier, spoiled(Y, 0.5), "continuous. y contains 0.5 at row 3"),
         (GBMClassifier, spoiled(Y.astype(object), None), "None at row 3: every row needs a label"),
         (GBMClassifier, spoiled(Y.astype(object), pd.NA), "<NA> at row 3"),
         (GBMClassifier, spoiled(Y.astype(object), "a"), "one sortable type"),
@@ -91,13 +99,13 @@ def test_bad_input(device, message):
 )
 def test_bad_targets(estimator, y, message):
     with pytest.raises(ValueError, match=message):
-        estimator().fit(X, y)
+        estimator(n_estimators=1).fit(X, y)
 
 
 def test_too_many_classes():
     y = np.arange(MAX_CLASSES + 1)
     with pytest.raises(ValueError, match="use GBMRegressor"):
-        GBMClassifier(device="cpu").fit(y[:, None], y)
+        GBMClassifier(n_estimators=1, device="cpu").fit(y[:, None], y)
 
 
 def test_another_number_of_features_at_prediction(device):
@@ -111,16 +119,15 @@ def test_a_diverging_fit_says_what_to_change(device):
         device.regressor(n_estimators=4, max_depth=1, learning_rate=1e200).fit(X, Y)
 
 
-def interrupt():
+def interrupt(_):
     raise KeyboardInterrupt
 
 
-def test_a_failed_or_interrupted_fit_leaves_the_estimator_as_it_was(device, monkeypatch):
+def test_a_failed_or_interrupted_fit_leaves_the_estimator_as_it_was(device):
     fitted = device.classifier(n_estimators=2, max_depth=1, min_child_weight=0).fit(X, Y)
     expected = fitted.predict_proba(X)
-    monkeypatch.setattr(base, "progress_bar", lambda n_rounds: nullcontext(interrupt))
-    for model in (fitted, device.classifier(max_depth=1)):
-        before = dict(vars(model))
+    for model in (fitted, device.classifier(n_estimators=2, max_depth=1)):
+        before = dict(vars(model.set_params(callbacks=[interrupt])))
         with pytest.raises(ValueError, match="one class"):
             model.fit(X[:, :1], 0 * Y)
         with pytest.raises(KeyboardInterrupt):

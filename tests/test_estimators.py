@@ -25,7 +25,7 @@ EXCUSED = {
 
 
 @parametrize_with_checks(
-    [GBMRegressor(n_estimators=30), GBMClassifier(n_estimators=30)],
+    [GBMRegressor(n_estimators=30), GBMClassifier(n_estimators=30), GBMClassifier()],
     expected_failed_checks=lambda estimator: EXCUSED,
 )
 def test_scikit_learn_checks(estimator, check):

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpugbm.backends.history import BATCH_ROUNDS
+from gpugbm.maths.splits import BINS
 from tests.checks import fit_like_cpu, variant
 from tests.data import mixed
 from tests.devices import cuda_module, emulated_gpu
@@ -37,8 +38,16 @@ def test_a_round_is_three_graphs_and_no_wait(emulated, n_classes, depth):
     }
 
 
+def test_a_watched_round_downloads_no_rows(emulated):
+    X, y = mixed(3000, 2, n_classes=2)
+    model = emulated.classifier(max_depth=1, early_stopping_rounds=5, validation_fraction=0.5)
+    model.set_params(eval_metric=["error", "auc", "average_precision", "logloss"])
+    one, two = (counts_of(emulated, variant(model, n_estimators=n).fit, X, y) for n in (1, 2))
+    assert two.download_bytes - one.download_bytes < 1000
+
+
 def test_one_wait_for_each_level_beyond_the_pool(emulated, monkeypatch):
-    two_pairs_a_level = 2 * 2 * 2 * cuda_module("histogram").GROUP_WORDS * 8
+    two_pairs_a_level = 2 * 2 * 2 * BINS * cuda_module("grow").GROUP * 16
     monkeypatch.setattr(cuda_module("grow"), "POOL_BYTES", two_pairs_a_level)
     x = np.arange(256.0)
     model = emulated.regressor(max_depth=5, reg_lambda=0)

@@ -7,6 +7,7 @@ import platform
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from gpugbm import GBMClassifier
 from gpugbm.backends.cpu import backend, grow
@@ -40,6 +41,19 @@ def test_any_number_of_threads(cpu, every_thread, n_rows, n_features, n_classes,
         many = variant(one, n_jobs=n_jobs).fit(X, y, weights)
         assert_same_forest(one, many)
         assert_array_equal(one.apply(X[:5000]), many.apply(X[:5000]))
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_any_number_of_threads_with_sampling_and_a_holdout(cpu, every_thread, storage):
+    X, y = mixed(40_000, 12, n_classes=3)
+    shares = {"subsample": 0.6, "colsample_bytree": 0.8, "colsample_bynode": 0.5}
+    marks = [1, 4] if storage is np.asarray else None
+    one = cpu.classifier(n_estimators=3, early_stopping_rounds=2, n_jobs=1, **shares)
+    one.set_params(categorical_features=marks).fit(storage(X), y)
+    for n_jobs in (2, 3, 16):
+        many = variant(one, n_jobs=n_jobs).fit(storage(X), y)
+        assert_same_forest(one, many)
+        assert many.evals_result_ == one.evals_result_
 
 
 @pytest.mark.parametrize("n_jobs", [1, 3, 16])

@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import gpugbm
 from gpugbm.compiler.arguments import describe
@@ -30,17 +31,25 @@ def use_every_kernel(gpu):
             model.fit(place(X), place(y.astype(np.float32)), place(np.arange(50) % 3))
             getattr(model, "predict_proba", model.predict)(place(X))
             model.apply(place(X))
+        metrics = ["error", "logloss"] if n_classes else ["mae", "rmse"]
+        model.set_params(early_stopping_rounds=1, eval_metric=metrics, subsample=0.5)
+        for table in (X, sparse.csr_array(X)):
+            model.fit(table, y).predict(table)
+            model.fit(table, y, eval_set=[(table, y)]).apply(table)
+        codes = np.arange(50)[:, None] % 5
+        model.set_params(categorical_features=[0]).fit(codes, y).predict(codes)
 
 
 def function_names(kind):
     if isinstance(kind, tuple):
         return [name for member in kind for name in function_names(member)]
-    return [kind.__name__] if inspect.isfunction(kind) else []
+    is_sparse = inspect.isclass(kind) and kind.__name__.startswith("Sparse")
+    return [kind.__name__] if inspect.isfunction(kind) or is_sparse else []
 
 
 @cache
 def kernels():
-    """{name: (PTX, threads in a block)}. A name lists the functions that were compiled in."""
+    """{name: (PTX, threads in a block)}. A name lists the functions and storage compiled in."""
     with emulated_gpu() as gpu:
         launch = cuda_module("launch")
         with patch.object(launch, "_load", wraps=launch._load) as load:
@@ -86,10 +95,17 @@ def assemble(name, target, folder):
 
 def test_every_kernel_in_the_source_is_collected():
     source = "".join(path.read_text() for path in Path(gpugbm.__file__).parent.rglob("*.py"))
-    launched = re.findall(r"(?<!def )\b(?:Launch|each|each_alone)\(\s*(?:\w+\.)?(\w+),", source)
+    launch = r"(?<!def )(?<!host\.)\b(?:Launch|each|each_alone)\(\s*(?:\w+\.)?(\w+),"
+    launched = re.findall(launch, source)
     collected = {part for name in kernels() for part in name.split("/")}
     assert len(launched) > 15
     assert set(launched) - {"self"} <= collected
+
+
+def test_kernels_are_collected_for_both_kinds_of_storage():
+    for name in ("partition", "sum_leaves", "_each_thread/add_tree"):
+        assert {name, f"{name}/SparseBins"} <= kernels().keys()
+    assert {"predict/_add_value", "predict/_add_value/SparseMatrix"} <= kernels().keys()
 
 
 def test_ptx_suits_the_oldest_card_and_driver():

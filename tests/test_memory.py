@@ -1,24 +1,14 @@
 """Host memory beyond the input: 2 bytes a cell, 64 a row for each output, and a bounded pool."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 
 from gpugbm.backends.cpu import grow
+from tests.checks import peak_bytes
 from tests.data import mixed
 
 POOL_BYTES = 4 << 20
 FIXED_BYTES = 4 << 20  # edges, scratch and a batch of finished trees
-
-
-def peak_bytes(action, *arguments):
-    tracemalloc.start()
-    try:
-        action(*arguments)
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def fit_peak(model, *data):

@@ -14,13 +14,14 @@ either_size = pytest.mark.parametrize("n_rows", [2000, 70_000])
 X_TEST, Y_TEST = base(seed=1)
 
 
-def regression(device, X, y, weights=None, **parameters):
-    return fit_at_full_size(device, device.regressor(**parameters), X, y, weights)
+def regression(device, X, y, weights=None, n_estimators=100, **parameters):
+    model = device.regressor(n_estimators=n_estimators, **parameters)
+    return fit_at_full_size(device, model, X, y, weights)
 
 
 @pytest.fixture(scope="module")
 def plain_r2():
-    fit = GBMRegressor(device="cpu").fit
+    fit = GBMRegressor(n_estimators=100, device="cpu").fit
     return {n_rows: fit(*base(n_rows)).score(X_TEST, Y_TEST) for n_rows in (2000, 70_000)}
 
 
@@ -28,7 +29,7 @@ def test_the_base_data_is_learnt(plain_r2):
     assert min(plain_r2.values()) > 0.975
 
 
-@pytest.mark.parametrize("dtype", [np.float64, np.int64])
+@pytest.mark.parametrize("dtype", [np.float64, np.int64, "M8[s]"])
 def test_timestamps_a_second_apart(device, dtype):
     k = np.arange(600) % 60
     X = (1_760_000_000 + k).astype(dtype)[:, None]
@@ -101,7 +102,7 @@ def test_rare_positives(device):
         return X, random.random(n_rows) < 1.95e-4 * np.exp(1.5 * X[:, 0])
 
     (X, y), (X_test, y_test) = draw(50_000, 0), draw(100_000, 1)
-    model = fit_at_full_size(device, device.classifier(), X, y)
+    model = fit_at_full_size(device, device.classifier(n_estimators=100), X, y)
     constant = log_loss(y_test, np.full(len(y_test), y.mean()))
     assert 20 < y.sum() < 40
     assert log_loss(y_test, model.predict_proba(X_test)) < 1.1 * constant

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 from gpugbm.backends import history
 from tests.checks import assert_same_forest, fit_like_cpu, variant
@@ -79,6 +80,39 @@ def test_any_number_of_rows(gpu, n_rows):
 def test_random_settings(gpu, seed):
     model, X, y, weights = random_case(gpu, 300 + 211 * seed, 1 + 5 * seed % 23, seed)
     assert_same_outputs(fit_like_cpu(model, X, y, weights), X)
+
+
+def random_storage(random, X):
+    """The table in some form, and the columns to mark as categories."""
+    form = random.choice(["dense", "sparse", "categories"])
+    if form == "sparse":
+        return sparse.csr_array(X * (random.random(X.shape) < random.choice([0.1, 0.6]))), None
+    if form == "dense":
+        return X, None
+    X = X.copy()
+    X[:, 0], X[:, -1] = np.round(X[:, 0] * random.choice([2, 10])), np.round(X[:, -1] * 25)
+    return X, [0, X.shape[1] - 1]
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_random_controls_and_storage(gpu, seed):
+    model, X, y, weights = random_case(gpu, 300 + 37 * seed, 2 + 7 * seed % 37, seed)
+    random = np.random.default_rng(seed)
+    X, marks = random_storage(random, X)
+    model.set_params(
+        categorical_features=marks,
+        subsample=random.choice([1.0, 0.7, 0.05]),
+        colsample_bytree=random.choice([1.0, 0.5]),
+        colsample_bynode=random.choice([1.0, 0.4]),
+        thresholds=random.choice(["best", "random"]),
+        early_stopping_rounds=random.choice([None, 1]),
+        holdout=random.choice(["random", "last"]),
+        random_state=seed,
+    )
+    if hasattr(model, "class_weight"):
+        model.set_params(class_weight=random.choice([None, "balanced"]))
+    eval_set = [(X[:90], y[:90])] * random.integers(2)
+    assert_same_outputs(fit_like_cpu(model, X, y, weights, eval_set), X[:200])
 
 
 def test_more_groups_than_a_warp_has_lanes(gpu):

@@ -22,6 +22,7 @@ from gpugbm.compiler.primitives import (
     block_index,
     broadcast,
     call_kernel,
+    count_below,
     count_bits,
     float_bits,
     load_16_bytes,
@@ -148,6 +149,16 @@ def test_lanes():
     assert_array_equal(quotients, np.where(even > 6, even / odd * 2, -1))
     assert_array_equal(sums, even + odd - 1)
     assert_array_equal(flags, [1, 0])
+
+
+def _count(task, worker, words, limits, out):
+    for i in range(len(limits)):
+        out[i] = count_below(words[1 : len(words)], limits[i])
+
+
+def test_count_below():
+    Bound(_count, WORDS, WORDS, out := integers(len(WORDS)))()
+    assert_array_equal(out, (WORDS[1 : 1 + 2 * LANES] < WORDS[:, None]).sum(axis=1))
 
 
 def _hand_over(task, worker, board):

@@ -4,7 +4,7 @@ import json
 from dataclasses import fields
 from pathlib import Path
 
-from gpugbm.params import MAX_CLASSES, MAX_ROWS, Parameters
+from gpugbm.params import MAX_CLASSES, MAX_COLUMNS, MAX_ROWS, ClassifierParameters
 
 PAGE = Path(__file__).resolve().parents[1] / "parameters.md"
 
@@ -13,8 +13,12 @@ TEMPLATE = """\
 
 # Parameters
 
-`GBMRegressor` and `GBMClassifier` take the same parameters, all by keyword. `fit` checks them, and
-raises a `ValueError` that names the parameter and what it allows.
+`GBMRegressor` and `GBMClassifier` take the same parameters, all by keyword, except that only the
+classifier has `class_weight`. `fit` checks them, and raises a `ValueError` that names the parameter
+and what it allows.
+
+Giving `n_estimators` a number asks for plain boosting: each parameter left at `"auto"` then has the
+value under "Plain".
 
 ```python
 from gpugbm import GBMClassifier
@@ -22,24 +26,30 @@ from gpugbm import GBMClassifier
 model = GBMClassifier(n_estimators=300, learning_rate=0.05, max_depth=8)
 ```
 
-| Parameter | Default | Allowed | Meaning |
-|---|---|---|---|
+| Parameter | Default | Plain | Allowed | Meaning |
+|---|---|---|---|---|
 {rows}
 
-A fit takes at most {max_rows:,} rows and {max_classes:,} classes. The [tutorial](tutorial.md) shows
-how `n_estimators` and `learning_rate` work together.
+A fit takes at most {max_rows:,} rows, {max_columns:,} columns and {max_classes:,} classes. The
+[tutorial](tutorial.md) shows how `n_estimators` and `learning_rate` work together.
 """
+
+
+def literal(value: object) -> str:
+    return f"`{json.dumps(value) if isinstance(value, str) else value}`"
 
 
 def page_text() -> str:
     rows = []
-    for parameter in fields(Parameters):
-        default, about = parameter.default, parameter.metadata
-        shown = json.dumps(default) if isinstance(default, str) else repr(default)
-        cells = [f"`{parameter.name}`", f"`{shown}`", about["allowed"], about["help"]]
+    for parameter in fields(ClassifierParameters):
+        name, about = parameter.name, parameter.metadata
+        plain = literal(about["plain"]) if "plain" in about and name != "n_estimators" else ""
+        cells = [f"`{name}`", literal(parameter.default), plain, about["allowed"], about["help"]]
         row = f"| {' | '.join(cells)} |"
         rows.append(row.replace("<", r"\<").replace("*", r"\*"))
-    return TEMPLATE.format(rows="\n".join(rows), max_rows=MAX_ROWS, max_classes=MAX_CLASSES)
+    return TEMPLATE.format(
+        rows="\n".join(rows), max_rows=MAX_ROWS, max_columns=MAX_COLUMNS, max_classes=MAX_CLASSES
+    )
 
 
 if __name__ == "__main__":
