@@ -2,7 +2,15 @@
 
 from gpugbm.callbacks import Round
 from gpugbm.devices import DeviceError, list_devices
-from gpugbm.estimators import GBMClassifier, GBMRegressor
+from gpugbm.estimators import GBMClassifier, GBMRegressor, load
 
-__all__ = ["DeviceError", "GBMClassifier", "GBMRegressor", "Round", "__version__", "list_devices"]
+__all__ = [
+    "DeviceError",
+    "GBMClassifier",
+    "GBMRegressor",
+    "Round",
+    "__version__",
+    "list_devices",
+    "load",
+]
 __version__ = "0.1.0"

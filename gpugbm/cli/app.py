@@ -1,5 +1,6 @@
 """The subcommands, and how a failure reaches the user."""
 
+import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -10,9 +11,12 @@ from gpugbm import __version__
 from gpugbm.cli.bench import bench
 from gpugbm.cli.demo import demo
 from gpugbm.cli.devices import devices
+from gpugbm.cli.evaluate import evaluate
+from gpugbm.cli.predict import predict
+from gpugbm.cli.train import train
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
-for command in (demo, bench, devices):
+for command in (train, predict, evaluate, demo, bench, devices):
     app.command()(command)
 
 
@@ -48,7 +52,12 @@ def _describe(error: Exception) -> str:
 def run(arguments: Sequence[str]) -> int:
     """Run a command line and return its exit status. A failure is one line on standard error."""
     try:
-        return typer.main.get_command(app).main(arguments, "gpugbm", standalone_mode=False) or 0
+        status = typer.main.get_command(app).main(arguments, "gpugbm", standalone_mode=False)
+        sys.stdout.flush()
+        return status or 0
+    except BrokenPipeError:  # Typer ends as quietly if the pipe closes before the flush
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except Exception as error:
         print("gpugbm: error:", *_describe(error).split(), file=sys.stderr)
         return getattr(error, "exit_code", 1)

@@ -1,5 +1,6 @@
 """Results as text."""
 
+import sys
 from collections.abc import Sequence
 
 
@@ -26,3 +27,13 @@ def table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
         return f"| {' | '.join(padded)} |"
 
     return "\n".join(map(line, [rows[0], rule, *rows[1:]]))
+
+
+def listed(names: Sequence[object], most: int = 8) -> str:
+    shown = ", ".join(repr(str(name)[:60]) for name in names[:most])
+    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def note(message: str) -> None:
+    """Tell the user of a decision, apart from the results."""
+    print(f"gpugbm: {message}", file=sys.stderr)

@@ -1,0 +1,90 @@
+"""A column of text, as its distinct values, and how the user says that values are spelled."""
+
+import unicodedata
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# What stands for a missing number or date, in lower case. Among categories, each is a category.
+MISSING_MARKS = pa.array(
+    ["na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none", r"\n", "?", "-", "--", "."]
+)
+
+
+def tidy(text: str) -> str:
+    """One spelling for texts that look the same."""
+    return unicodedata.normalize("NFC", text.replace("\xa0", " ")).strip()
+
+
+def folded(text: str) -> str:
+    return tidy(text).casefold()
+
+
+@dataclass
+class Spelling:
+    decimal: str | None = None  # "point" or "comma"; None allows no thousands separators
+    missing: list[str] = field(default_factory=list)
+    date_formats: list[str] = field(default_factory=list)
+
+
+class Cells:
+    """Masks and converted values have an entry for each distinct value; `by_row` spreads them."""
+
+    def __init__(self, name: str, column: pa.Array, spelling: Spelling, n_before: int = 0) -> None:
+        encoded = pc.dictionary_encode(column.cast(pa.large_string()).fill_null(""))
+        encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+        self.name, self.spelling, self._n_before = name, spelling, n_before
+        self.raw, self._positions = encoded.dictionary, encoded.indices
+        trimmed = pc.utf8_trim_whitespace(self.raw)
+        absent = pc.is_in(trimmed, pa.array(["", *map(str.strip, spelling.missing)], trimmed.type))
+        self.texts = pc.if_else(absent, None, trimmed)
+
+    @cached_property
+    def marks(self) -> np.ndarray:
+        return pc.is_in(pc.ascii_lower(self.texts), MISSING_MARKS).to_numpy(zero_copy_only=False)
+
+    @cached_property
+    def values(self) -> pa.Array:
+        """The texts, where they are meant as numbers or dates."""
+        return pc.if_else(pa.array(self.marks), None, self.texts)
+
+    @cached_property
+    def present(self) -> np.ndarray:
+        return self.values.is_valid().to_numpy(zero_copy_only=False)
+
+    def matching(self, pattern: str) -> np.ndarray:
+        found = pc.match_substring_regex(self.values, f"^(?:{pattern})$")
+        return found.fill_null(False).to_numpy(zero_copy_only=False)
+
+    def all_match(self, pattern: str) -> bool:
+        return bool((self.matching(pattern) == self.present).all())
+
+    def unread(self, converted: pa.Array) -> np.ndarray:
+        return self.present & converted.is_null().to_numpy(zero_copy_only=False)
+
+    def n_rows(self, mask: np.ndarray) -> int:
+        return int(mask[self._positions.to_numpy()].sum())
+
+    def mostly(self, mask: np.ndarray) -> bool:
+        """Whether it holds for over half of the rows, or of the distinct values."""
+        return bool(mask.any()) and (
+            2 * mask.sum() > self.present.sum() or 2 * self.n_rows(mask) > self.n_rows(self.present)
+        )
+
+    def first(self, mask: np.ndarray) -> str:
+        return self.texts[int(mask.argmax())].as_py()
+
+    def fault(self, mask: np.ndarray, reason: str) -> ValueError:
+        row = self._n_before + int((self._positions.to_numpy() == mask.argmax()).argmax()) + 1
+        value = self.first(mask)[:60]
+        return ValueError(f"column {self.name!r} has {value!r} in data row {row:,}, {reason}")
+
+    def by_row(self, converted: pa.Array) -> pa.Array:
+        return converted.take(self._positions)
+
+    def categories(self, names: list[str | None]) -> pa.Array:
+        distinct = pc.dictionary_encode(pa.array(names, pa.large_string()))
+        return pa.DictionaryArray.from_arrays(self.by_row(distinct.indices), distinct.dictionary)

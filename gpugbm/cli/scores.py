@@ -1,0 +1,51 @@
+"""Metrics of raw scores, for `train` and `evaluate`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpugbm.backends.cpu import CpuBackend
+from gpugbm.cli.text import table
+from gpugbm.estimators import GBMClassifier, GBMRegressor
+from gpugbm.estimators.weights import relative_weights
+from gpugbm.metrics import Scored, metrics_named
+from gpugbm.objectives import BINARY_LOG_LOSS, SQUARED_ERROR
+
+_OF_TWO_CLASSES = ("auc", "average_precision")
+
+
+def check_metrics(model: GBMRegressor | GBMClassifier, names: Sequence[str] | None) -> None:
+    metrics_named(names, BINARY_LOG_LOSS if isinstance(model, GBMClassifier) else SQUARED_ERROR)
+
+
+def raw_scores(model: GBMRegressor | GBMClassifier, features: object) -> np.ndarray:
+    """(rows, outputs)"""
+    predict = model.decision_function if isinstance(model, GBMClassifier) else model.predict
+    return predict(features).reshape(-1, model.forest_.n_outputs)
+
+
+def metrics_table(
+    model: GBMRegressor | GBMClassifier,
+    scores: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray | None,
+    names: Sequence[str] | None,
+) -> str:
+    """Without `names`, all that suit the model. A class is given as its position in `classes_`."""
+    backend, objective = CpuBackend(model.n_jobs, scores.size), model._objective()
+    weights, kept = relative_weights(backend, weights)
+    if len(kept):
+        scores, targets = scores[kept], targets[kept]
+    varied, classifies = np.ptp(targets) > 0, isinstance(model, GBMClassifier)
+    usual = ["logloss", "error", *_OF_TWO_CLASSES * bool(varied)] if classifies else ["rmse", "mae"]
+    rows = Scored(np.ascontiguousarray(scores.T), targets.astype(np.float64), weights)
+    values = {
+        metric.name: metric.bind(backend, objective, rows)()
+        for metric in metrics_named(names or usual, objective)
+    }
+    if not names and classifies:
+        values["accuracy"] = 1 - values["error"]
+    elif not names and varied:
+        spread = np.average((targets - np.average(targets, weights=weights)) ** 2, weights=weights)
+        values["r2"] = 1 - values["rmse"] ** 2 / spread
+    return table([["metric", "value"], *([name, f"{one:.6g}"] for name, one in values.items())])

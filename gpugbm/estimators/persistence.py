@@ -1,0 +1,107 @@
+"""Saving and loading fitted estimators. docs/model-files.md says what a file holds."""
+
+import zlib
+from dataclasses import fields
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from gpugbm.estimators.base import GBMEstimator
+from gpugbm.estimators.classifier import GBMClassifier
+from gpugbm.estimators.regressor import GBMRegressor
+from gpugbm.fitting.outcome import OutOfSample
+from gpugbm.formats.container import ModelFileError, read_entries, write_entries
+from gpugbm.formats.records import forest_from, forest_record, require, schema_from, schema_record
+from gpugbm.params import check_parameters
+
+_ESTIMATORS: dict[str, type[GBMRegressor | GBMClassifier]] = {
+    "GBMRegressor": GBMRegressor,
+    "GBMClassifier": GBMClassifier,
+}
+
+# Fitted attributes that are stored as they are. Not every model has the optional ones.
+_REQUIRED = ("device_", "recipe_", "evals_result_", "best_iteration_")
+_OPTIONAL = ("classes_", "feature_names_in_", "file_settings_")
+
+# What content of the wrong form raises, when it is nevertheless under a right checksum.
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, zlib.error)
+
+
+def _storable(value: Any) -> Any:
+    """A parameter without its code and random generators, which only matter during a fit."""
+    if callable(value) or isinstance(value, np.random.RandomState):
+        return None
+    if isinstance(value, dict):
+        return dict(value)
+    if isinstance(value, list | tuple):
+        names = [item for item in value if not callable(item)]
+        return value if len(names) == len(value) else names or None
+    return value if isinstance(value, np.ndarray) or np.ndim(value) == 0 else list(value)
+
+
+def save(estimator: GBMEstimator, path: str | PathLike[str]) -> None:
+    check_parameters(estimator)
+    kind = next(name for name, kind in _ESTIMATORS.items() if isinstance(estimator, kind))
+    held_out = estimator.out_of_sample_
+    entries = {
+        "estimator": kind,
+        "parameters": {
+            parameter.name: _storable(getattr(estimator, parameter.name))
+            for parameter in fields(_ESTIMATORS[kind])
+        },
+        "schema_": schema_record(estimator.schema_),
+        "forest_": forest_record(estimator.forest_),
+        "out_of_sample_": None if held_out is None else held_out._asdict(),
+    }
+    present = (name for name in _REQUIRED + _OPTIONAL if hasattr(estimator, name))
+    write_entries(path, entries | {name: getattr(estimator, name) for name in present})
+
+
+def _unfitted(entries: dict[str, Any], path: str | PathLike[str]) -> GBMRegressor | GBMClassifier:
+    """A parameter that the file lacks takes its default. An unknown one might change results."""
+    kind = _ESTIMATORS.get(entries["estimator"])
+    if kind is None:
+        unknown = [entries["estimator"]]
+    elif not (unknown := sorted(entries["parameters"].keys() - {one.name for one in fields(kind)})):
+        return kind(**entries["parameters"])
+    raise ModelFileError(
+        f"{path} uses {unknown[0]}, which this release lacks: upgrade to a newer gpugbm"
+    )
+
+
+def _check_outputs(estimator: GBMRegressor | GBMClassifier) -> None:
+    n_outputs = 1
+    if isinstance(estimator, GBMClassifier):
+        classes = estimator.classes_
+        require(classes.ndim == 1 and len(classes) > 1, "it has fewer than two classes")
+        n_outputs = len(classes) if len(classes) > 2 else 1
+    require(estimator.forest_.n_outputs == n_outputs, "the forest has the wrong number of outputs")
+
+
+def _restored(entries: dict[str, Any], path: str | PathLike[str]) -> GBMRegressor | GBMClassifier:
+    estimator = _unfitted(entries, path)
+    check_parameters(estimator)
+    estimator.schema_ = schema_from(entries["schema_"])
+    estimator.forest_ = forest_from(entries["forest_"], estimator.schema_)
+    estimator.n_features_in_ = estimator.schema_.n_columns
+    held_out = entries["out_of_sample_"]
+    estimator.out_of_sample_ = None if held_out is None else OutOfSample(**held_out)
+    for name in (*_REQUIRED, *filter(entries.__contains__, _OPTIONAL)):
+        setattr(estimator, name, entries[name])
+    _check_outputs(estimator)
+    return estimator
+
+
+def load(path: str | PathLike[str]) -> GBMRegressor | GBMClassifier:
+    """The estimator that `save` wrote. No code in the file is run.
+
+    A file that is cut, damaged, foreign or from a newer release raises ValueError.
+    """
+    try:
+        return _restored(read_entries(path), path)
+    except ModelFileError:
+        raise
+    except (*_MALFORMED, RecursionError) as error:
+        fault = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
+        raise ModelFileError(f"{path} is not a valid model: {fault}") from error

@@ -1,0 +1,1 @@
+"""Files that hold a model. docs/model-files.md describes the format."""

@@ -1,0 +1,146 @@
+"""The forest and the schema as plain values, and back.
+
+Kernels do not check bounds, so all that they rely on is checked on the way back.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gpugbm.forest import LEAF, NODE_ARRAYS, Forest
+from gpugbm.params import MAX_COLUMNS
+from gpugbm.tables.encodings import CALENDAR, Categories, Moments
+from gpugbm.tables.schema import Schema
+
+_FOREST_ARRAYS = {"base_scores": np.float64, "tree_starts": np.int64} | NODE_ARRAYS
+
+
+def require(holds: Any, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)
+
+
+def is_array(value: Any, dtype: Any, n_axes: int = 1) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == dtype and value.ndim == n_axes
+
+
+def _are_distinct_names(names: Any) -> bool:
+    return (
+        isinstance(names, list)
+        and all(isinstance(name, str) for name in names)
+        and len(set(names)) == len(names)
+    )
+
+
+def forest_record(forest: Forest) -> dict[str, Any]:
+    arrays = {
+        name: np.asarray(getattr(forest, name), kind) for name, kind in _FOREST_ARRAYS.items()
+    }
+    return {"n_features": int(forest.n_features), **arrays}
+
+
+def _check_trees(forest: Forest) -> None:
+    starts, n_nodes = forest.tree_starts, len(forest.left)
+    require(
+        all(len(getattr(forest, name)) == n_nodes for name in NODE_ARRAYS),
+        "the forest's arrays differ in length",
+    )
+    require(
+        len(starts) > 1
+        and starts[0] == 0
+        and starts[-1] == n_nodes
+        and (starts[1:] > starts[:-1]).all(),
+        "the trees do not divide the nodes among them",
+    )
+    require(
+        forest.n_outputs and forest.n_trees % forest.n_outputs == 0,
+        "the trees do not make whole rounds",
+    )
+    splits = np.flatnonzero(forest.left != LEAF)
+    trees = np.searchsorted(starts, splits, "right") - 1
+    children = starts[trees] + forest.left[splits]
+    require(
+        ((splits < children) & (children + 1 < starts[trees + 1])).all(),
+        "a node's children are not later in its tree",
+    )
+    arrivals = np.bincount(np.concatenate([starts[:-1], children, children + 1]), minlength=n_nodes)
+    require((arrivals == 1).all(), "a node has no parent, or two")
+
+
+def forest_from(record: dict[str, Any], schema: Schema) -> Forest:
+    for name, kind in _FOREST_ARRAYS.items():
+        require(is_array(record[name], kind), f"the forest's {name} has the wrong type")
+    forest = Forest(**record)
+    _check_trees(forest)
+    n_features = schema.n_columns + sum(one.width - 1 for one in schema.encodings.values())
+    require(
+        type(forest.n_features) is int and forest.n_features == n_features,
+        "the forest and the schema have different features",
+    )
+    splits, sets = forest.left != LEAF, forest.right_categories != 0
+    features = forest.feature[splits]
+    require(((features >= 0) & (features < n_features)).all(), "a split's feature does not exist")
+    require(
+        not (sets & ~splits).any()
+        and np.isin(forest.feature[sets], list(schema.set_levels())).all(),
+        "a set of categories is not on a categorical feature",
+    )
+    require(
+        np.isfinite(forest.value).all()
+        and np.isfinite(forest.base_scores).all()
+        and not np.isnan(forest.threshold).any(),
+        "a score or a threshold is not a number",
+    )
+    return forest
+
+
+def _encoding_record(encoding: Categories | Moments) -> dict[str, Any]:
+    if isinstance(encoding, Categories):
+        return {"kind": encoding.kind, "levels": encoding.levels, "statistics": encoding.statistics}
+    return {name: getattr(encoding, name) for name in ("kind", "origin", "zone", "parts")}
+
+
+def schema_record(schema: Schema) -> dict[str, Any]:
+    encodings = {int(column): _encoding_record(one) for column, one in schema.encodings.items()}
+    return {"n_columns": int(schema.n_columns), "names": schema.names, "encodings": encodings}
+
+
+def _encoding_from(record: dict[str, Any]) -> Categories | Moments:
+    from gpugbm.tables import columns  # a model of plain numbers does without Arrow
+
+    if record["kind"] in (columns.DATES, columns.ZONED_DATES, columns.TIMES, columns.DURATIONS):
+        moments = Moments(**record)
+        require(
+            isinstance(moments.origin, int)
+            and isinstance(moments.zone, str | None)
+            and set(moments.parts) <= set(CALENDAR),
+            "a column of dates has an unknown encoding",
+        )
+        return moments
+    require(
+        record["kind"] in (columns.TEXT, columns.CODES, columns.EMPTY),
+        f"a column holds {record['kind']!r}, which is an unknown kind",
+    )
+    categories = Categories(**record)
+    levels, table = categories.levels, categories.statistics
+    require(_are_distinct_names(levels), "a column's categories are not distinct names")
+    require(
+        table is None
+        or (is_array(table, np.float64, 2) and len(table) and table.shape[1] == len(levels) + 1),
+        "a column's statistics do not match its categories",
+    )
+    return categories
+
+
+def schema_from(record: dict[str, Any]) -> Schema:
+    n_columns, names, encodings = record["n_columns"], record["names"], record["encodings"]
+    require(
+        type(n_columns) is int
+        and 0 < n_columns <= MAX_COLUMNS
+        and (names is None or (_are_distinct_names(names) and len(names) == n_columns))
+        and all(type(column) is int and 0 <= column < n_columns for column in encodings),
+        "the schema's columns do not add up",
+    )
+    return Schema(
+        n_columns, names, {column: _encoding_from(one) for column, one in encodings.items()}
+    )
