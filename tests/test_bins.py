@@ -15,7 +15,7 @@ def binned(device, columns, max_bin=255):
     """For each column: the upper edges of its value bins, and each row's bin."""
     table = np.column_stack(columns).astype(float)
     with device.backend() as backend:
-        labels = Labels(device.array(np.zeros(len(table))), None, device.xp.empty(0, np.int64))
+        labels = Labels(device.array(np.zeros(len(table))), None, device.xp.empty(0, np.int32))
         data = make_dataset(backend, table, labels, max_bin, 0, {})
         by_column = np.split(data.features.bounds, data.features.starts[1:-1])
         return [

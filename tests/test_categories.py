@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from gpugbm.maths.categories import MAX_SET_LEVELS
+from gpugbm.maths.categories import DISCOUNT, MAX_SET_LEVELS
 from tests.checks import assert_same_forest, fit_like_cpu, variant
 
 STUMP = {"n_estimators": 1, "max_depth": 1, "learning_rate": 1, "reg_lambda": 0}
@@ -34,7 +34,7 @@ def test_a_split_is_the_best_of_all_subsets(device, seed):
     X, left = text(np.array([None, *"abcdefg"])[codes]), np.isin(codes, best)
     model = fit_like_cpu(device.regressor(**STUMP), X, y)
     assert_allclose(model.predict(X), np.where(left, y[left].mean(), y[~left].mean()))
-    assert model.forest_.gain[0] == pytest.approx(gain(best), rel=1e-4)
+    assert model.forest_.gain[0] == pytest.approx(gain(best) / (1 + 6 * DISCOUNT), rel=1e-4)
 
 
 @pytest.mark.parametrize("n_levels", [2, 31, 32, 33, MAX_SET_LEVELS, MAX_SET_LEVELS + 1])

@@ -107,7 +107,7 @@ def _bin_dense(
 ) -> tuple[DenseBins, Features]:
     xp, n_rows, n_features = backend.xp, len(labels.targets), table.shape[1]
     rows = _sample_rows(backend, n_rows, labels.weights, seed)
-    rows = labels.kept_rows[rows] if len(labels.kept_rows) else rows
+    rows = labels.kept_rows[rows].astype(np.int64) if len(labels.kept_rows) else rows
     edges = empty_edges(xp, n_features)
     work = BinningPass(
         edges,

@@ -8,7 +8,7 @@ import numpy as np
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array, Records
 from gpugbm.forest import Forest, Fork, Probe, Routes
-from gpugbm.tables.matrix import Table, is_sparse, moved
+from gpugbm.tables.matrix import Table, is_sparse, moved, sparse_columns
 
 
 def _add_value(scores: Array, output: int, routes: Routes, leaf: int) -> None:
@@ -30,7 +30,7 @@ class Predictor:
         probes, forks, values, roots = forest.routes
         if is_sparse(table):
             # Keep only what the trees read, a column for each probe.
-            table = table[:, probes.fields()["column"]].sorted_indices()
+            table = sparse_columns(table, probes.fields()["column"])
             probes = Records(Probe, probes.words.copy())
             probes.fields()["column"] = np.arange(table.shape[1])
         self._backend, self._forest, self._table = backend, forest, table

@@ -31,7 +31,7 @@ class Labels(NamedTuple):
 
     targets: Array  # float64
     weights: Array | None  # float64, positive, with median 1
-    kept_rows: Array  # their positions in the table; empty if they are all of it
+    kept_rows: Array  # int32: their positions in the table; empty if they are all of it
 
 
 class Dataset(NamedTuple):

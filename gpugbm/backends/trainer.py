@@ -68,11 +68,7 @@ def _candidates(backend: Backend, features: Features, parameters: Parameters) ->
         for_node,
         int(at_random),
         int(for_node == n_features and not at_random and not features.categorical.any()),
-        *KNOBS,
     )
-
-
-KNOBS = [10.0, 0.0]
 
 
 def _constant_scores(backend: Backend, base_scores: list[float], n_rows: int) -> Array:

@@ -19,10 +19,17 @@ import pyarrow as pa
 _NEVER_A_FIELD = "\x01\x02"
 
 # Without strict mode, line ends may be mixed. The caller checks the number of fields.
-_DIALECT = """header = false, quote = '"', escape = '"', comment = '', strict_mode = false"""
+_DIALECT = "header = false, comment = '', strict_mode = false"
+_QUOTED = """quote = '"', escape = '"'"""
 
-# First a separator that suits every line, then one that allows for titles, then for broken lines.
-_SNIFFS = ("skip = 0", "null_padding = true", "ignore_errors = true")
+# First a separator that suits every line, then one that allows for titles, for broken lines, and
+# for a quote that is never closed.
+_SNIFFS = (
+    f"{_QUOTED}, skip = 0",
+    f"{_QUOTED}, null_padding = true",
+    f"{_QUOTED}, ignore_errors = true",
+    "quote = '', ignore_errors = true",
+)
 
 _CACHE_MEGABYTES = 256
 
@@ -113,7 +120,8 @@ class DelimitedFile:
         query = (
             f"SELECT * FROM read_csv({self._source}, sep = {literal(separator)}, "
             f"columns = {{{columns}}}, nullstr = {literal(_NEVER_A_FIELD)}, auto_detect = false, "
-            f"hive_partitioning = false, null_padding = true, parallel = false, {_DIALECT})"
+            f"hive_partitioning = false, null_padding = true, parallel = false, {_DIALECT}, "
+            f"{_QUOTED})"
         )
         with self._explained(), connect() as connection:
             # DuckDB keeps all that it has read until it meets its limit. Its vectors need the rest.

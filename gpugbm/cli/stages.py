@@ -51,7 +51,7 @@ def _time_once(workload: Workload, X: np.ndarray, y: np.ndarray, device: str) ->
         with stage("transfer"):
             table, targets = backend.to_device(X), backend.to_device(y)
         with stage("binning"):
-            labels = Labels(backend.to_float64(targets), None, backend.xp.empty(0, np.int64))
+            labels = Labels(backend.to_float64(targets), None, backend.xp.empty(0, np.int32))
             data = make_dataset(backend, table, labels, estimator.max_bin, seed_of(estimator))
         with stage("training"):
             forest = boost(backend, data, objective, resolved(estimator))

@@ -15,8 +15,10 @@ from gpugbm.compiler.cache import compiled
 OLDEST_COMPUTE_CAPABILITY = 75
 OLDEST_DRIVER = 12000  # the first that reads PTX 8.0
 
-# Blocks this large are held to the registers that let two of them share a multiprocessor.
-_LARGE_BLOCK = 512
+# A kernel may take the registers that leave a multiprocessor room for this many threads or blocks.
+# Left to itself, the assembler spills to make room for more.
+_RESIDENT_THREADS = 1024
+_RESIDENT_BLOCKS = 3
 
 # Passing through address space 1 tells LLVM that a pointer is to global memory.
 _FROM_WORD = {
@@ -47,7 +49,7 @@ def _build(function: Callable[..., Any], kinds: tuple[Any, ...], threads: int) -
     source = source.replace("alwaysinline", "alwaysinline convergent")
     words = ", ".join(f"i64 %word{index}" for index in range(len(body.parameters)))
     casts = "\n".join(_FROM_WORD[kind].format(index) for index, kind in enumerate(body.parameters))
-    annotations = "!0, !1" if threads >= _LARGE_BLOCK else "!0"
+    resident_blocks = min(_RESIDENT_THREADS // threads, _RESIDENT_BLOCKS)
     entry = f"""
         {_SHARED_MEMORY}
         {body.declaration()} convergent
@@ -56,9 +58,9 @@ def _build(function: Callable[..., Any], kinds: tuple[Any, ...], threads: int) -
             {body.call()}
             ret void
         }}
-        !nvvm.annotations = !{{{annotations}}}
+        !nvvm.annotations = !{{!0, !1}}
         !0 = !{{ptr @{name}, !"maxntidx", i32 {threads}}}
-        !1 = !{{ptr @{name}, !"minctasm", i32 2}}"""
+        !1 = !{{ptr @{name}, !"minctasm", i32 {resident_blocks}}}"""
 
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()

@@ -20,7 +20,7 @@ def _tiny_fit(backend: Backend) -> tuple[Forest, bytes]:
     table[::7, 1] = np.nan
     weights = np.where(random.random(len(table)) < 0.001, 1e4, 1.0)
     with backend:
-        labels = Labels(*map(backend.to_device, (classes, weights, np.empty(0, np.int64))))
+        labels = Labels(*map(backend.to_device, (classes, weights, np.empty(0, np.int32))))
         data = make_dataset(backend, table, labels, 255, 0)
         parameters = resolved(Parameters(n_estimators=2, max_depth=3, subsample=0.9))
         forest = boost(backend, data, MULTICLASS_LOG_LOSS, parameters)

@@ -54,7 +54,7 @@ class GBMClassifier(ClassifierMixin, ClassifierParameters, GBMEstimator):
         xp, weights = backend.xp, backend.xp.ones(given.source.n_rows, np.float64)
         if given.weights is not None:
             weights = checked_weights(backend, given.weights)
-        classes, positions = distinct_labels(backend, given.y, xp.empty(0, np.int64), "y")
+        classes, positions = distinct_labels(backend, given.y, xp.empty(0, np.int32), "y")
         _check_classes(classes, given.y)
         positions, labels = backend.to_device(positions), list(classes)
         if isinstance(self.class_weight, dict):

@@ -16,7 +16,7 @@ def checked_weights(backend: Backend, weights: Array) -> Array:
 def relative_weights(backend: Backend, weights: Array | None) -> tuple[Array | None, Array]:
     """The positive weights over their median (None if all equal), and their rows (none if all)."""
     xp = backend.xp
-    kept_rows = xp.empty(0, np.int64)
+    kept_rows = xp.empty(0, np.int32)
     if weights is None:
         return None, kept_rows
     weights = checked_weights(backend, weights)
@@ -29,6 +29,6 @@ def relative_weights(backend: Backend, weights: Array | None) -> tuple[Array | N
     reason = f"no weight may be over {LARGEST_MAGNITUDE:g} times the median"
     refuse_first(weights > LARGEST_MAGNITUDE * median, weights, "sample_weight", reason)
     if count < len(weights):
-        kept_rows = xp.flatnonzero(weights)
+        kept_rows = xp.flatnonzero(weights).astype(np.int32)
         weights = weights[kept_rows]
     return (None if ordered[0] == ordered[-1] else weights / median), kept_rows

@@ -52,6 +52,6 @@ def out_of_sample(
     some = backend.xp.arange(count) * n_rows // count
     rows = held_out_rows(backend, data)[some]
     weights = backend.xp.ones(count, np.float64) if judged.weights is None else judged.weights[some]
-    rows = labels.kept_rows[rows] if len(labels.kept_rows) else rows
+    rows = labels.kept_rows[rows].astype(np.int64) if len(labels.kept_rows) else rows
     arrays = rows, judged.scores.T[some], judged.targets[some], weights
     return OutOfSample(*(np.ascontiguousarray(backend.to_host(array)) for array in arrays))

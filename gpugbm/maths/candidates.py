@@ -14,8 +14,6 @@ class Candidates(NamedTuple):
     node_features: int  # how many of those a node may use
     random_thresholds: int  # 1 to try one threshold for each feature, drawn at random
     unrestricted: int  # 1 if every feature is numeric and every threshold is tried
-    smoothing: float
-    discount: float
 
 
 class Salts(NamedTuple):

@@ -15,6 +15,11 @@ from gpugbm.maths.splits import NO_MERIT, Split, rank_of, set_rule, split_merit
 MAX_SET_LEVELS = 62
 ORDER_WORDS = 64
 
+SMOOTHING = 10.0  # the hessian that pulls a category's value to its node's
+# Sorting finds a good-looking split in noise, and the more so with more categories. Each one past
+# two adds this to the divisor of the merit, so that sets compete fairly with thresholds.
+DISCOUNT = 0.1
+
 
 def _sort_bins(
     cells: Array, stride: int, n_bins: int, total: Sums, smoothing: float, order: Array
@@ -45,7 +50,7 @@ def category_split(
     order: Array,
 ) -> Split:
     """Bin b's gradient and hessian are at `cells[b * stride]` and the word after it."""
-    smoothing = candidates.smoothing * scales.hessian
+    smoothing = SMOOTHING * scales.hessian
     count = _sort_bins(cells, stride, candidates.n_bins[feature], total, smoothing, order)
     gradient = hessian = left_bins = seen_bins = left_hessian = 0
     best = NO_MERIT
@@ -57,7 +62,7 @@ def category_split(
         merit = split_merit(gradient, hessian, total, scales)
         if merit > best:
             best, left_bins, left_hessian = merit, seen_bins, hessian
-    best = best / (1.0 + candidates.discount * to_float(max(count - 2, 0)))
+    best = best / (1.0 + DISCOUNT * to_float(max(count - 2, 0)))
     # Categories with no row here follow the majority.
     right_bins = seen_bins & ~left_bins if 2 * left_hessian >= total.hessian else ~left_bins
     rank = rank_of(feature, 0, 0)

@@ -142,6 +142,10 @@ def as_column(column: Any, as_text: bool) -> np.ndarray | pa.Array:
     return (_from_series if isinstance(column, nw.Series) else _from_numpy)(column, as_text)
 
 
+def holds_objects(column: Any) -> bool:
+    return str(column.dtype).lower() == "object"
+
+
 def kind_of(values: np.ndarray | pa.Array) -> str:
     if isinstance(values, np.ndarray):
         return NUMBERS

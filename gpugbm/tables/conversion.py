@@ -12,7 +12,6 @@ from gpugbm.tables.encodings import Categories, Moments, choose_levels, choose_p
 from gpugbm.tables.statistics import Supervision, target_statistics
 
 Encoding = Categories | Moments | None
-SET_LEVELS = [MAX_SET_LEVELS]
 
 
 def _moment_features(encoding: Moments, values: Any) -> list[np.ndarray]:
@@ -37,7 +36,7 @@ def _fit_categories(
     names = distinct.to_pylist()
     encoding = Categories(kind, choose_levels(names, positions[kept]))
     codes = encoding.codes_of(names, positions)
-    if len(encoding.levels) <= SET_LEVELS[0]:
+    if len(encoding.levels) <= MAX_SET_LEVELS:
         return encoding, [codes]
     table, training = target_statistics(codes[kept], len(encoding.levels) + 1, supervision())
     features = [np.zeros(len(codes)) for _ in training]
@@ -76,7 +75,9 @@ def encode_column(encoding: Encoding, column: Any) -> list[np.ndarray]:
         return _missing_features(encoding, len(column))
     values = columns.as_column(column, fitted == TEXT)
     found = columns.kind_of(values)
-    if found != fitted and {found, fitted} != {NUMBERS, CODES}:
+    # Any few rows of a column that mixes text with numbers may be all numbers.
+    may_be_text = found == NUMBERS and fitted == TEXT and columns.holds_objects(column)
+    if found != fitted and {found, fitted} != {NUMBERS, CODES} and not may_be_text:
         if columns.all_missing(values):
             return _missing_features(encoding, len(values))
         raise ValueError(f"held {fitted} in training, but now holds {found}")

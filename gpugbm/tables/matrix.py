@@ -150,6 +150,16 @@ def sparse_matrix_of(table: Table, to_device: Callable[[Array], Array]) -> Spars
     return SparseMatrix(row_starts, columns, values, table.shape[0])
 
 
+def sparse_columns(table: Table, columns: np.ndarray) -> Table:
+    """Some columns of a CSR table. SciPy's indexing takes memory for every column, even empty."""
+    if table.shape[1] > table.nnz:
+        used, columns = np.unique(columns, return_inverse=True)
+        places = np.searchsorted(used, table.indices)
+        places[used.take(places, mode="clip") != table.indices] = len(used)
+        table = type(table)((table.data, places, table.indptr), (table.shape[0], len(used) + 1))
+    return table[:, columns].sorted_indices()
+
+
 def source_row(kept_rows: Array, row: int) -> int:
     """The table's row behind a training row. An empty `kept_rows` keeps them all."""
     return kept_rows[row] if len(kept_rows) else row

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-MOST_CLASSES = 8  # the commonest classes get a statistic each
+# The commonest classes get a statistic each. The rest are numbered, and each bit gets one.
+MOST_CLASSES = 8
 LEAST_EVIDENCE = 2.0  # standard errors; with less, the levels are taken to be alike
 
 
@@ -25,8 +26,14 @@ def _responses(rows: Supervision) -> list[np.ndarray]:
     if rows.n_classes == 0:
         return [rows.targets]
     sizes = np.bincount(rows.targets.astype(np.int64), minlength=rows.n_classes)
-    chosen = [1] if rows.n_classes == 2 else np.argsort(-sizes, kind="stable")[:MOST_CLASSES]
-    return [(rows.targets == label).astype(np.float64) for label in chosen]
+    if rows.n_classes == 2:
+        return [rows.targets]
+    ranks = np.argsort(-sizes, kind="stable").argsort()[rows.targets.astype(np.int64)]
+    members = [ranks == rank for rank in range(min(rows.n_classes, MOST_CLASSES))]
+    n_rare = max(rows.n_classes - MOST_CLASSES, 0)
+    rare_numbers = np.maximum(ranks - MOST_CLASSES + 1, 0)
+    members += [rare_numbers >> bit & 1 for bit in range(n_rare.bit_length())]
+    return [member.astype(np.float64) for member in members]
 
 
 def _total(values: np.ndarray) -> float:

@@ -159,7 +159,7 @@ class CudaBackend:
 
     def predict(self, table: Table, routes: Routes, trees: range, record: Any, out: Array) -> None:
         n_shared = min(routes.probes.shape[0], predict.MOST_SHARED_PROBES)
-        for first, matrix, _ in self._chunks(table, cupy.empty(0, np.int64)):
+        for first, matrix, _ in self._chunks(table, cupy.empty(0, np.int32)):
             Launch(
                 predict.predict,
                 blocks_for(matrix.n_rows, predict.THREADS),
