@@ -11,6 +11,8 @@ from tests.checks import fit_at_full_size
 from tests.data import mixed
 from tests.naive import NaiveBooster, multiclass_log_loss
 
+# Rounding decides between equal splits whose sides are swapped, so the oracle needs data with none.
+TIE_FREE_SEED = 2
 SETTINGS = {
     "defaults": {},
     "no penalty": {"reg_lambda": 0.0, "min_child_weight": 6.1, "learning_rate": 0.5},
@@ -34,7 +36,7 @@ def raw_scores(model, X):
 
 @cache
 def naive_case(n_classes, weighted, setting):
-    data = (*few_valued(400, n_classes), uneven_weights(400) if weighted else None)
+    data = (*few_valued(400, n_classes, TIE_FREE_SEED), uneven_weights(400) if weighted else None)
     parameters = {"n_estimators": 3, "max_depth": 3, **SETTINGS[setting]}
     return data, parameters, NaiveBooster(**parameters).fit(*data, n_classes)
 

@@ -10,6 +10,7 @@ from gpugbm.backends.cpu.team import Bound
 from gpugbm.compiler import primitives
 from gpugbm.compiler.primitives import (
     LANES,
+    STRIDE,
     WARP,
     add_pair,
     any_lane,
@@ -27,6 +28,7 @@ from gpugbm.compiler.primitives import (
     float_bits,
     load_16_bytes,
     load_as,
+    load_lanes,
     load_pairs,
     ordered_add,
     ordered_load,
@@ -130,25 +132,40 @@ def test_atomics(device, dtype):
     assert_array_equal(old[1], -5)
 
 
-def _use_lanes(task, worker, pairs, quotients, sums, flags):
+def _use_lanes(task, worker, pairs, indices, quotients, sums, flags):
     prefetch(pairs, 1 << 40)
     add_pair(pairs, 3, 100, -200)
-    even, odd = load_pairs(pairs)
-    ratio = select(even > 6, to_float(even) / to_float(odd) * 2.0, broadcast(-1.0))
-    total = even + odd - broadcast(1)
+    firsts, seconds = load_pairs(pairs, load_lanes(indices), 1)
+    ratio = select(firsts > 6, to_float(firsts) / to_float(seconds) * 2.0, broadcast(-1.0))
+    total = firsts + seconds - broadcast(1)
     for lane in range(LANES):
         quotients[lane], sums[lane] = ratio[lane], total[lane]
-    flags[0], flags[1] = int(any_lane(odd > 102)), int(any_lane(odd > 103))
+    flags[0], flags[1] = int(any_lane(firsts > 102)), int(any_lane(firsts > 103))
 
 
 def test_lanes():
     pairs, quotients, sums, flags = np.arange(16), np.zeros(LANES), integers(LANES), integers(2)
-    Bound(_use_lanes, pairs, quotients, sums, flags)()
+    Bound(_use_lanes, pairs, indices := np.array([13, 2, 0, 7]), quotients, sums, flags)()
     assert_array_equal(pairs, [0, 1, 2, 103, -196, *range(5, 16)])
-    even, odd = pairs[::2], pairs[1::2]
-    assert_array_equal(quotients, np.where(even > 6, even / odd * 2, -1))
-    assert_array_equal(sums, even + odd - 1)
+    firsts, seconds = pairs[indices + 1], pairs[indices + 2]
+    assert_array_equal(quotients, np.where(firsts > 6, firsts / seconds * 2, -1))
+    assert_array_equal(sums, firsts + seconds - 1)
     assert_array_equal(flags, [1, 0])
+
+
+def _convert_lanes(task, worker, words, out):
+    for first in range(0, len(words), LANES):
+        floats = to_float(load_lanes(words[first : len(words)]))
+        for lane in range(LANES):
+            out[first + lane] = floats[lane]
+
+
+def test_lanes_round_to_floats_as_a_cast_does():
+    random = np.random.default_rng(0)
+    words = random.integers(-(2**63), 2**63, 4000) >> random.integers(0, 64, 4000)
+    words[:8] = 0, -1, 2**63 - 1, -(2**63), 2**53 + 1, 2**53 + 3, -(2**53) - 1, 2**32
+    Bound(_convert_lanes, words, out := np.empty(len(words)))()
+    assert out.tobytes() == words.astype(np.float64).tobytes()
 
 
 def _count(task, worker, words, limits, out):
@@ -158,7 +175,7 @@ def _count(task, worker, words, limits, out):
 
 def test_count_below():
     Bound(_count, WORDS, WORDS, out := integers(len(WORDS)))()
-    assert_array_equal(out, (WORDS[1 : 1 + 2 * LANES] < WORDS[:, None]).sum(axis=1))
+    assert_array_equal(out, (WORDS[1 : 1 + STRIDE] < WORDS[:, None]).sum(axis=1))
 
 
 def _hand_over(task, worker, board):

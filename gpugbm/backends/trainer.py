@@ -60,14 +60,12 @@ def _candidates(backend: Backend, features: Features, parameters: Parameters) ->
     n_features = len(features.columns)
     for_tree = max(round(n_features * float(parameters.colsample_bytree)), 1)
     for_node = max(round(for_tree * float(parameters.colsample_bynode)), 1)
-    at_random = parameters.thresholds == "random"
     return Candidates(
         backend.to_device(np.diff(features.starts)),
         backend.to_device(features.categorical.astype(np.uint8)),
         for_tree,
         for_node,
-        int(at_random),
-        int(for_node == n_features and not at_random and not features.categorical.any()),
+        int(parameters.thresholds == "random"),
     )
 
 

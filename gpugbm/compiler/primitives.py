@@ -12,7 +12,8 @@ from gpugbm.compiler.arguments import Array
 # LANES numbers that one CPU instruction handles at once. Arithmetic and comparisons work lane
 # by lane, and a scalar operand applies to all of them, so a formula serves scalars and lanes.
 Lanes: TypeAlias = Any
-LANES = 8
+LANES = 4
+STRIDE = 16
 WARP = 32
 
 
@@ -62,12 +63,16 @@ def add_pair(array: Array, index: int, first: int, second: int) -> None:
     """Add to two neighbouring int64 elements with one vector instruction."""
 
 
-def load_pairs(array: Array) -> tuple[Lanes, Lanes]:
-    """The even and the odd elements among the first 2 * LANES of an int64 array."""
+def load_lanes(array: Array) -> Lanes:
+    """The first LANES elements of an int64 array."""
+
+
+def load_pairs(array: Array, indices: Lanes, offset: int) -> tuple[Lanes, Lanes]:
+    """The elements of an int64 array at `indices + offset`, and the ones after them."""
 
 
 def count_below(array: Array, value: int) -> int:
-    """How many of the first 2 * LANES elements of an int64 array are less than `value`."""
+    """How many of the first STRIDE elements of an int64 array are less than `value`."""
 
 
 def broadcast(value: float) -> Lanes:

@@ -112,8 +112,10 @@ def fit_forest(
     tables = _encode_watched(backend, schema, watched)
     data = make_dataset(backend, table, labels, parameters.max_bin, seed, schema.set_levels())
     del table
-    if holds_out:
+    if holds_out and (folds() < n_members).any():
         data = data._replace(folds=folds(), n_members=n_members)
+    elif holds_out:
+        patience = None  # a handful of rows has none to spare
     # The default recipe must not learn from an eval_set that was given only to be measured.
     live = [] if automatic and not stops_on_watched else [rows for _, rows in watched]
     binned = [

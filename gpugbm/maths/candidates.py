@@ -13,7 +13,6 @@ class Candidates(NamedTuple):
     tree_features: int  # how many features a tree may use
     node_features: int  # how many of those a node may use
     random_thresholds: int  # 1 to try one threshold for each feature, drawn at random
-    unrestricted: int  # 1 if every feature is numeric and every threshold is tried
 
 
 class Salts(NamedTuple):

@@ -91,12 +91,14 @@ def split_merit(left_gradient: Any, left_hessian: Any, total: Sums, scales: Scal
         GL²/a + GR²/b = G²/(a + b) + (GL·b - GR·a)² / (a·b·(a + b)),
 
     and a + b is the same for all candidates. What remains takes one division and is not swamped
-    by a large G.
+    by a large G. Its numerator is (GL·(a + b) - G·a)².
     """
-    left, right = to_float(left_hessian), to_float(total.hessian - left_hessian)
-    allowed = (left >= scales.min_hessian) & (right >= scales.min_hessian)
+    left, hessian = to_float(left_hessian), to_float(total.hessian)
+    right = hessian - left
     a, b = left + scales.reg_lambda, right + scales.reg_lambda
-    contrast = to_float(left_gradient) * b - to_float(total.gradient - left_gradient) * a
+    both = hessian + 2.0 * scales.reg_lambda
+    contrast = to_float(left_gradient) * both - to_float(total.gradient) * a
+    allowed = select(right > left, left, right) >= scales.min_hessian
     return select(allowed, contrast * contrast / (a * b), NO_MERIT)
 
 

@@ -8,15 +8,15 @@ import numpy as np
 
 from gpugbm.backends.protocol import BinningPass
 from gpugbm.compiler.arguments import Array
-from gpugbm.compiler.primitives import LANES, count_below
+from gpugbm.compiler.primitives import STRIDE, count_below
 from gpugbm.maths.keys import MISSING_KEY, key_of
 from gpugbm.tables.bins import DenseBins, note_unseen
 from gpugbm.tables.matrix import Matrix, source_row
 
+GROUP = 8
 SLAB = 64
-SLAB_GROUPS = SLAB // LANES
+SLAB_GROUPS = SLAB // GROUP
 BLOCK_ROWS = 512
-STRIDE = 2 * LANES
 SCRATCH_WORDS = STRIDE + BLOCK_ROWS
 CACHE_LINE = 64
 
@@ -30,18 +30,18 @@ def aligned_empty(shape: tuple[int, ...], dtype: type) -> np.ndarray:
 
 
 def group_count(n_features: int) -> int:
-    return (n_features + LANES - 1) // LANES
+    return (n_features + GROUP - 1) // GROUP
 
 
 def empty_bins(n_rows: int, n_features: int) -> DenseBins:
-    rows = aligned_empty((n_rows * group_count(n_features) * LANES,), np.uint8)
+    rows = aligned_empty((n_rows * group_count(n_features) * GROUP,), np.uint8)
     return DenseBins(rows, np.empty((n_features, n_rows), np.uint8))
 
 
 def slab_rows(bins: DenseBins, slab: int) -> tuple[Array, int]:
     """A slab's bytes, and how many of them a row has."""
     n_features, n_rows = bins.columns.shape
-    pitch = min(group_count(n_features) * LANES - slab * SLAB, SLAB)
+    pitch = min(group_count(n_features) * GROUP - slab * SLAB, SLAB)
     return bins.rows[slab * SLAB * n_rows : (slab * SLAB + pitch) * n_rows], pitch
 
 
@@ -63,9 +63,9 @@ def _bin_keys(keys: Array, column: int, work: BinningPass, coarse: Array, out: A
 def _copy_to_rows(bins: DenseBins, group: int, start: int, stop: int) -> None:
     """Lanes past the last feature repeat it, and lose every tie to it."""
     rows, pitch = slab_rows(bins, group // SLAB_GROUPS)
-    first, last = group * LANES, len(bins.columns) - 1
+    first, last = group * GROUP, len(bins.columns) - 1
     for row in range(start, stop):
-        for lane in range(LANES):
+        for lane in range(GROUP):
             rows[row * pitch + first % SLAB + lane] = bins.columns[min(first + lane, last), row]
 
 
@@ -77,7 +77,7 @@ def bin_block(
     coarse, keys = scratch[worker], scratch[worker][STRIDE : STRIDE + stop - start]
     for group in range(group_count(n_features)):
         changed = False
-        for column in range(group * LANES, min((group + 1) * LANES, n_features)):
+        for column in range(group * GROUP, min((group + 1) * GROUP, n_features)):
             if work.pending[column]:
                 changed = True
                 cells = matrix.column(column)

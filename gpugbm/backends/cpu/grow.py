@@ -17,6 +17,7 @@ from gpugbm.backends.cpu.schedule import (
     opened_children,
     plan,
 )
+from gpugbm.backends.cpu.split import OVERRUN, SCRATCH_WORDS
 from gpugbm.backends.cpu.subtree import (
     NO_NODE,
     Branch,
@@ -30,7 +31,6 @@ from gpugbm.backends.cpu.team import Team, share
 from gpugbm.backends.protocol import Growth, blocks_for
 from gpugbm.backends.trees import ByNode
 from gpugbm.compiler.arguments import Array, Records
-from gpugbm.maths.categories import ORDER_WORDS
 from gpugbm.maths.splits import Split, no_split
 
 # The pool stays under this, unless one depth-first path alone needs more.
@@ -118,8 +118,9 @@ class Grower:
         private = team.size * height
         n_slots = private + reserve + min(max(spare - private, 1), 3 * width)
 
-        pool = aligned_empty((n_slots, n_cells), np.int64)
-        search_scratch = aligned_empty((team.size, LINE + ORDER_WORDS), np.int64)
+        pool = aligned_empty((n_slots * n_cells + OVERRUN,), np.int64)
+        pool = pool[:-OVERRUN].reshape(n_slots, n_cells)
+        search_scratch = aligned_empty((team.size, SCRATCH_WORDS), np.int64)
         shop = Workshop(layout, growth, pool, make_scratch(team.size), search_scratch)
         schedule = _make_schedule(
             range(private, n_slots), width, self._n_runs, small_rows, target_parts, reserve

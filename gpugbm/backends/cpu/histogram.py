@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.cpu.bins import SLAB, aligned_empty, slab_rows
+from gpugbm.backends.cpu.bins import GROUP, SLAB, aligned_empty, slab_rows
 from gpugbm.compiler.arguments import Array
-from gpugbm.compiler.primitives import LANES, add_pair, load_as, prefetch, select
-from gpugbm.maths.fixed_point import Scales, entry_row, entry_units, is_wide, narrow_units
+from gpugbm.compiler.primitives import add_pair, load_as, prefetch, select
+from gpugbm.maths.fixed_point import Scales, Sums, entry_row, entry_units, is_wide, narrow_units
 from gpugbm.maths.splits import BINS
 from gpugbm.tables.bins import DenseBins
 
-LINE = 2 * LANES
+LINE = 2 * GROUP
 PACKED_ROWS = 2**16
 LEAST_ROWS_TO_PACK = 512  # below it, unpacking costs more than packing saves
 BLOCK_ROWS = 2048
@@ -43,6 +43,20 @@ def group_cells(group_starts: Array, histogram: Array, first: int, stop: int) ->
     return histogram[group_starts[first] * LINE : group_starts[stop] * LINE]
 
 
+def first_cell(group_starts: Array, feature: int) -> int:
+    """Where a feature's missing bin is. Its other bins follow, a LINE apart."""
+    return group_starts[feature // GROUP] * LINE + 2 * (feature % GROUP)
+
+
+def sum_bins(histogram: Array, first: int, count: int) -> Sums:
+    """Of one feature, from the cell `first`."""
+    gradient = hessian = 0
+    for line in range(count):
+        gradient += histogram[first + line * LINE]
+        hessian += histogram[first + line * LINE + 1]
+    return Sums(gradient, hessian)
+
+
 class Slab(NamedTuple):
     rows: Array
     pitch: int
@@ -52,7 +66,7 @@ class Slab(NamedTuple):
 
 def _add_four(packed: Array, rows: Array, offset: int, first_lane: int, value: int) -> None:
     for lane in range(first_lane, first_lane + 4):
-        packed[rows[offset + lane] * LANES + lane] += value
+        packed[rows[offset + lane] * GROUP + lane] += value
 
 
 def _add_eight(packed: Array, rows: Array, offset: int, width: int, value: int) -> None:
@@ -64,21 +78,21 @@ def _add_eight(packed: Array, rows: Array, offset: int, width: int, value: int) 
 
 def _add_packed(slab: Slab, group: int, offsets: Array, values: Array, packed: Array) -> None:
     """Add some rows to up to four groups. That is enough work to hide the fetch of a later row."""
-    rows, width = slab.rows[group * LANES : len(slab.rows)], slab.width - group * LANES
+    rows, width = slab.rows[group * GROUP : len(slab.rows)], slab.width - group * GROUP
     first, second = _packed_group(slab, packed, group), _packed_group(slab, packed, group + 1)
     third, fourth = _packed_group(slab, packed, group + 2), _packed_group(slab, packed, group + 3)
     for index in range(len(values)):
         prefetch(rows, offsets[index + LOOKAHEAD])
         offset, value = offsets[index], values[index]
         _add_eight(first, rows, offset, width, value)
-        _add_eight(second, rows, offset + LANES, width - LANES, value)
-        _add_eight(third, rows, offset + 2 * LANES, width - 2 * LANES, value)
-        _add_eight(fourth, rows, offset + 3 * LANES, width - 3 * LANES, value)
+        _add_eight(second, rows, offset + GROUP, width - GROUP, value)
+        _add_eight(third, rows, offset + 2 * GROUP, width - 2 * GROUP, value)
+        _add_eight(fourth, rows, offset + 3 * GROUP, width - 3 * GROUP, value)
 
 
 def _packed_group(slab: Slab, packed: Array, group: int) -> Array:
     starts = slab.group_starts
-    return packed[(starts[min(group, len(starts) - 1)] - starts[0]) * LANES : len(packed)]
+    return packed[(starts[min(group, len(starts) - 1)] - starts[0]) * GROUP : len(packed)]
 
 
 def _pack_block(entries: Array, slab: Slab, scratch: Scratch) -> bool:
@@ -113,7 +127,7 @@ def _add_pairs(rows: Array, block: Array, count: int, width: int, cells: Array) 
         for lane in range(4):
             add_pair(cells, (word >> 8 * lane & 255) * LINE + 2 * lane, gradient, hessian)
         if width > 4:
-            for lane in range(4, LANES):
+            for lane in range(4, GROUP):
                 add_pair(cells, (word >> 8 * lane & 255) * LINE + 2 * lane, gradient, hessian)
 
 
@@ -127,10 +141,10 @@ def _add_block(
         block[1, index], block[2, index] = entry_units(entries[index], derivatives, scales)
     for group in range(len(slab.group_starts) - 1):
         _add_pairs(
-            slab.rows[group * LANES : len(slab.rows)],
+            slab.rows[group * GROUP : len(slab.rows)],
             block,
             len(entries),
-            slab.width - group * LANES,
+            slab.width - group * GROUP,
             group_cells(slab.group_starts, out, group, group + 1),
         )
 

@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-from gpugbm.backends.cpu.bins import SLAB_GROUPS
+from gpugbm.backends.cpu.bins import GROUP, SLAB_GROUPS
 from gpugbm.backends.cpu.histogram import Scratch, add_dense_rows
 from gpugbm.backends.cpu.leaves import take_top_levels
 from gpugbm.backends.cpu.sparse import add_sparse_rows
 from gpugbm.compiler.arguments import Array
-from gpugbm.compiler.primitives import LANES
 from gpugbm.maths.fixed_point import Scales
 from gpugbm.tables.bins import Bins, DenseBins, Features, SparseBins, group_starts
 
@@ -58,7 +57,7 @@ Layout = DenseLayout | SparseLayout
 
 
 def make_layout(bins: Bins, features: Features) -> Layout:
-    starts = group_starts(features, LANES)
+    starts = group_starts(features, GROUP)
     if isinstance(bins, SparseBins):
         return SparseLayout(bins, starts, len(starts) - 1)
     return DenseLayout(bins, starts, SLAB_GROUPS)

@@ -18,6 +18,7 @@ from gpugbm.maths.splits import goes_right, outside_range
 
 BLOCK_ROWS = 2048
 TOP_SPLITS = 127  # their children's places fit a byte
+SET_COST = 4  # a set is tested in words, not bytes, and counts as this many splits
 PRIVATE_NODES = 2**14  # later nodes are added to straight, with atomics
 
 
@@ -29,6 +30,7 @@ class TopSplit(NamedTuple):
     left_place: Byte
     first_bin: Byte
     span: Byte
+    set_rule: int  # 0 for a threshold
 
 
 class LeafScratch(NamedTuple):
@@ -52,25 +54,41 @@ def make_leaf_scratch(n_workers: int, capacity: int) -> LeafScratch:
 
 
 def _list_top(nodes: Array, node_at: Array, top: Array) -> Array:
-    """The first splits by threshold. The children of the s-th have places 2s + 1 and 2s + 2."""
-    node_at[0] = place = count = 0
-    while place <= 2 * count and count < TOP_SPLITS:
+    """The first splits. The children of the s-th have places 2s + 1 and 2s + 2."""
+    node_at[0] = place = count = cost = 0
+    while place <= 2 * count and cost < TOP_SPLITS:
         node = nodes[node_at[place]]
-        if node.left != node_at[place] and node.rule >= 0:
-            top[count] = TopSplit(node.feature, place, 2 * count + 1, node.rule, node.rule >> 8)
+        if node.left != node_at[place]:
+            rule = node.rule
+            top[count] = TopSplit(node.feature, place, 2 * count + 1, rule, rule >> 8, min(rule, 0))
             node_at[2 * count + 1], node_at[2 * count + 2] = node.left, node.left + 1
-            count += 1
+            count, cost = count + 1, cost + (SET_COST if rule < 0 else 1)
         place += 1
     return top[0:count]
 
 
+def _take_threshold(split: TopSplit, column: Array, places: Array) -> None:
+    _, place, left_place, first_bin, span, _ = split
+    for index in range(len(places)):
+        child = left_place + int(outside_range(first_bin, span, column[index]))
+        places[index] = select(places[index] == place, child, places[index])
+
+
+def _take_set(split: TopSplit, column: Array, places: Array) -> None:
+    _, place, left_place, _, _, rule = split
+    for index in range(len(places)):
+        child = left_place + goes_right(rule | -(2**63), column[index])
+        places[index] = select(places[index] == place, child, places[index])
+
+
 def take_top_levels(top: Array, columns: Array, start: int, places: Array) -> None:
-    for split in range(len(top)):
-        feature, place, left_place, first_bin, span = top[split]
-        column = columns[feature]
-        for index in range(len(places)):
-            child = left_place + int(outside_range(first_bin, span, column[start + index]))
-            places[index] = select(places[index] == place, child, places[index])
+    for index in range(len(top)):
+        split = top[index]
+        column = columns[split.feature][start : start + len(places)]
+        if split.set_rule:
+            _take_set(split, column, places)
+        else:
+            _take_threshold(split, column, places)
 
 
 def _walk_down(nodes: Array, bins: Any, start: int, leaves: Array, walking: Array) -> None:

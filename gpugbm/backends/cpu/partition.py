@@ -8,23 +8,39 @@ from typing import Any
 
 from gpugbm.backends.cpu.team import share
 from gpugbm.backends.gradients import Gradients, IdleLast
+from gpugbm.backends.trees import ByNode
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import atomic_add
+from gpugbm.maths.splits import Node
+from gpugbm.tables.bins import Bins
 
 BLOCK_ROWS = 8192
 LOOKAHEAD = 64
 
 
+def _place(entries: Array, index: int, left: int, router: Any, out: Array) -> int:
+    """Write an entry at both ends, and return the new count of left ones."""
+    entry = entries[index]
+    out[left] = out[len(entries) - 1 - index + left] = entry
+    return left + 1 - router.side(entry)
+
+
 def partition(entries: Array, router: Any, out: Array) -> int:
     """Copy the entries to `out`, left ones first, and count those."""
-    last = len(entries) - 1
-    left = 0
-    for index in range(len(entries)):
-        router.look_ahead(entries[min(index + LOOKAHEAD, last)])
-        entry = entries[index]
-        out[left] = out[last - index + left] = entry
-        left += 1 - router.side(entry)
+    left, tail = 0, max(len(entries) - LOOKAHEAD, 0)
+    for index in range(tail):
+        router.look_ahead(entries[index + LOOKAHEAD])
+        left = _place(entries, index, left, router, out)
+    for index in range(tail, len(entries)):
+        left = _place(entries, index, left, router, out)
     return left
+
+
+def partition_node(entries: Array, bins: Bins, node: Node, out: Array) -> int:
+    """The mask changes nothing, but shows the compiler that the second loop has no set to test."""
+    if node.rule < 0:
+        return partition(entries, ByNode(bins, node), out)
+    return partition(entries, ByNode(bins, Node(node.left, node.feature, node.rule & 0xFFFF)), out)
 
 
 def partition_shared(

@@ -1,8 +1,9 @@
 """Histograms of sparse rows on the CPU. Only stored cells are added; zero bins get the rest."""
 
-from gpugbm.backends.cpu.histogram import LINE
+from gpugbm.backends.cpu.bins import GROUP
+from gpugbm.backends.cpu.histogram import LINE, first_cell, sum_bins
 from gpugbm.compiler.arguments import Array
-from gpugbm.compiler.primitives import LANES, add_pair, broadcast, load_pairs, prefetch
+from gpugbm.compiler.primitives import add_pair, prefetch
 from gpugbm.maths.fixed_point import Scales, Sums, entry_row, entry_units
 from gpugbm.tables.bins import SparseBins
 
@@ -10,14 +11,11 @@ LOOKAHEAD = 8
 
 
 def _fill_zero_bins(bins: SparseBins, group_starts: Array, total: Sums, out: Array) -> None:
-    for group in range(len(group_starts) - 1):
-        gradients, hessians = broadcast(total.gradient), broadcast(total.hessian)
-        for line in range(group_starts[group], group_starts[group + 1]):
-            stored = load_pairs(out[line * LINE : len(out)])
-            gradients, hessians = gradients - stored[0], hessians - stored[1]
-        for lane in range(min(LANES, len(bins.zero_bins) - group * LANES)):
-            line = group_starts[group] + bins.zero_bins[group * LANES + lane]
-            add_pair(out, line * LINE + 2 * lane, gradients[lane], hessians[lane])
+    for feature in range(len(bins.zero_bins)):
+        first, group = first_cell(group_starts, feature), feature // GROUP
+        stored = sum_bins(out, first, group_starts[group + 1] - group_starts[group])
+        zero_cell = first + bins.zero_bins[feature] * LINE
+        add_pair(out, zero_cell, total.gradient - stored.gradient, total.hessian - stored.hessian)
 
 
 def add_sparse_rows(
@@ -38,7 +36,6 @@ def add_sparse_rows(
         row, units = entry_row(entries[index]), entry_units(entries[index], derivatives, scales)
         total = Sums(total.gradient + units.gradient, total.hessian + units.hessian)
         for position in range(bins.row_starts[row], bins.row_starts[row + 1]):
-            feature = bins.features[position]
-            line = group_starts[feature // LANES] + bins.bins[position]
-            add_pair(out, line * LINE + 2 * (feature % LANES), units.gradient, units.hessian)
+            cell = first_cell(group_starts, bins.features[position]) + bins.bins[position] * LINE
+            add_pair(out, cell, units.gradient, units.hessian)
     _fill_zero_bins(bins, group_starts, total, out)

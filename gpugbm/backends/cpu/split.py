@@ -1,15 +1,28 @@
-"""The search for a node's best split on the CPU, with a feature in each lane."""
+"""The search for a node's best split on the CPU.
+
+A *run* is the thresholds of one feature, with its missing rows on one side. Runs wait in a queue
+until there is one for each lane, so no lane is spent on a feature that the node may not use.
+"""
 
 from typing import NamedTuple
 
-from gpugbm.backends.cpu.histogram import LINE, group_cells
+from gpugbm.backends.cpu.bins import GROUP
+from gpugbm.backends.cpu.histogram import LINE, first_cell, sum_bins
 from gpugbm.compiler.arguments import Array
-from gpugbm.compiler.primitives import LANES, Lanes, any_lane, broadcast, load_pairs, select
+from gpugbm.compiler.primitives import (
+    LANES,
+    Lanes,
+    any_lane,
+    broadcast,
+    load_lanes,
+    load_pairs,
+    select,
+)
 from gpugbm.maths.candidates import Candidates, Salts, allowed_bins
-from gpugbm.maths.categories import category_split
+from gpugbm.maths.categories import ORDER_WORDS, category_split
 from gpugbm.maths.fixed_point import Scales, Sums
 from gpugbm.maths.splits import (
-    LAST_BIN,
+    BINS,
     NO_MERIT,
     Split,
     beats,
@@ -22,6 +35,14 @@ from gpugbm.maths.splits import (
     unrank,
 )
 
+# The queue, a word for each lane: a run's first cell and rank, its length, and the sums before it.
+CELL, RANK, LENGTH, GRADIENT, HESSIAN, QUEUE_WORDS = range(0, 6 * LANES, LANES)
+SCRATCH_WORDS = 8 * LANES + ORDER_WORDS
+
+# A short run reads on while the longest lasts, so a histogram needs this many words after it.
+OVERRUN = BINS * LINE
+SHORT_BINS = 48  # features with no more than this are queued together
+
 
 class Search(NamedTuple):
     """What is the same for all of a node's features."""
@@ -29,80 +50,102 @@ class Search(NamedTuple):
     candidates: Candidates
     salts: Salts
     scales: Scales
-    scratch: Array  # the lanes' allowed bins, then the order of a feature's categories
+    scratch: Array  # the queue, then the order of a feature's categories
 
 
-def _sum_bins(cells: Array, lane: int, first: int, stop: int) -> Sums:
-    gradient = hessian = 0
-    for line in range(first, stop):
-        gradient += cells[line * LINE + 2 * lane]
-        hessian += cells[line * LINE + 2 * lane + 1]
-    return Sums(gradient, hessian)
+class Leader(NamedTuple):
+    merit: float
+    rank: int
 
 
-def _scan(
-    cells: Array,
-    left: tuple[Lanes, Lanes],
-    allowed: tuple[Lanes, Lanes],
-    total: Sums,
-    scales: Scales,
-) -> tuple[Lanes, Lanes]:
-    """Each lane's best merit and its bin, as value bins join the given left sums one by one."""
-    (gradient, hessian), best, best_bin = left, broadcast(NO_MERIT), broadcast(0)
-    for line in range(1, len(cells) // LINE):
-        gradients, hessians = load_pairs(cells[line * LINE : len(cells)])
-        gradient, hessian = gradient + gradients, hessian + hessians
-        merit = split_merit(gradient, hessian, total, scales)
-        better = (merit > best) & (line >= allowed[0]) & (allowed[1] >= line)
-        best, best_bin = select(better, merit, best), select(better, line, best_bin)
-    return best, best_bin
+def _queued(queue: Array, field: int) -> Lanes:
+    return load_lanes(queue[field : len(queue)])
 
 
-def _restrict(search: Search, cells: Array, group: int, total: Sums) -> tuple[int, Split]:
-    """Note each lane's allowed bins. Returns the highest, and the best categorical split."""
-    scratch, highest, best = search.scratch, 0, no_split()
+def _scan(histogram: Array, queue: Array, total: Sums, scales: Scales, leader: Leader) -> Leader:
+    """Try every threshold of the queued runs, and empty the queue."""
+    cells, lengths, longest = _queued(queue, CELL), _queued(queue, LENGTH), 0
     for lane in range(LANES):
-        feature = group * LANES + lane
-        low, high = allowed_bins(search.candidates, feature, search.salts)
-        if high and search.candidates.categorical[feature]:
-            own, order = cells[2 * lane : len(cells)], scratch[LINE : len(scratch)]
-            split = category_split(
-                own, LINE, search.candidates, feature, total, search.scales, order
-            )
-            best, high = better_split(best, split), 0
-        scratch[2 * lane], scratch[2 * lane + 1] = low, high
-        highest = max(highest, min(high, search.candidates.n_bins[feature] - 1) if high else 0)
-    return highest, best
+        longest, queue[LENGTH + lane] = max(longest, lengths[lane]), 0
+    gradient, hessian = _queued(queue, GRADIENT), _queued(queue, HESSIAN)
+    best, best_left, left = broadcast(NO_MERIT), lengths, lengths  # `left` counts thresholds down
+    for step in range(longest):
+        gradients, hessians = load_pairs(histogram, cells, step * LINE)
+        gradient, hessian = gradient + gradients, hessian + hessians
+        merit = select(left > 0, split_merit(gradient, hessian, total, scales), NO_MERIT)
+        best, best_left = select(merit > best, merit, best), select(merit > best, left, best_left)
+        left = left - 1
+    if any_lane(best >= leader.merit):
+        ranks = _queued(queue, RANK) + lengths - best_left
+        for lane in range(LANES):
+            if beats(best[lane], ranks[lane], leader.merit, leader.rank):
+                leader = Leader(best[lane], ranks[lane])
+    return leader
+
+
+def _enqueue(
+    queue: Array, lane: int, histogram: Array, missing_cell: int, rank: int, last_bin: int
+) -> None:
+    _, missing_left, first_bin = unrank(rank)
+    before = sum_bins(
+        histogram, missing_cell + (1 - missing_left) * LINE, first_bin - 1 + missing_left
+    )
+    queue[CELL + lane], queue[RANK + lane] = missing_cell + first_bin * LINE, rank
+    queue[LENGTH + lane] = last_bin - first_bin + 1
+    queue[GRADIENT + lane], queue[HESSIAN + lane] = before
+
+
+def _best_threshold(
+    search: Search, starts: Array, histogram: Array, first: int, stop: int, total: Sums
+) -> Leader:
+    candidates, queue, leader, n_queued = search.candidates, search.scratch, Leader(NO_MERIT, 0), 0
+    for lane in range(LANES):
+        queue[CELL + lane] = queue[LENGTH + lane] = 0
+    for short in range(2):
+        for feature in range(first, stop):
+            n_bins = candidates.n_bins[feature]
+            if int(n_bins <= SHORT_BINS) != short or candidates.categorical[feature]:
+                continue
+            low, high = allowed_bins(candidates, feature, search.salts)
+            cell, high = first_cell(starts, feature), min(high, n_bins - 1)
+            any_missing = histogram[cell] | histogram[cell + 1] != 0
+            for missing_left in range(1 + int(any_missing) if low <= high else 0):
+                _enqueue(
+                    queue, n_queued, histogram, cell, rank_of(feature, missing_left, low), high
+                )
+                n_queued = (n_queued + 1) % LANES
+                if n_queued == 0:
+                    leader = _scan(histogram, queue, total, search.scales, leader)
+    return _scan(histogram, queue, total, search.scales, leader)
+
+
+def _best_set(
+    search: Search, starts: Array, histogram: Array, first: int, stop: int, total: Sums
+) -> Split:
+    candidates, order = search.candidates, search.scratch[QUEUE_WORDS : len(search.scratch)]
+    best = no_split()
+    for feature in range(first, stop):
+        if candidates.categorical[feature] and allowed_bins(candidates, feature, search.salts)[1]:
+            cells = histogram[first_cell(starts, feature) : len(histogram)]
+            split = category_split(cells, LINE, candidates, feature, total, search.scales, order)
+            best = better_split(best, split)
+    return best
 
 
 def best_split(
-    search: Search, group_starts: Array, histogram: Array, first: int, stop: int
+    search: Search, starts: Array, histogram: Array, first_group: int, stop_group: int
 ) -> Split:
-    """The best split among the groups from `first` to before `stop`."""
-    cells = group_cells(group_starts, histogram, first, first + 1)
-    total = _sum_bins(cells, 0, 0, len(cells) // LINE)
-    merit, rank, best = NO_MERIT, 0, no_split()
+    """The best split among some groups of features. `starts` has every group's first line."""
+    n_bins, first = search.candidates.n_bins, first_group * GROUP
+    stop = min(stop_group * GROUP, len(n_bins))
+    total = sum_bins(histogram, first_cell(starts, first), n_bins[first])
     if not can_split(total.hessian, search.scales):
-        return best
-    for group in range(first, stop):
-        cells = group_cells(group_starts, histogram, group, group + 1)
-        allowed = broadcast(1), broadcast(LAST_BIN)
-        if not search.candidates.unrestricted:
-            highest, by_category = _restrict(search, cells, group, total)
-            best, allowed = better_split(best, by_category), load_pairs(search.scratch)
-            cells = cells[0 : (highest + 1) * LINE]
-        gradients, hessians = load_pairs(cells)  # of the missing rows
-        for missing_left in range(1 + int(any_lane((gradients | hessians) != 0))):
-            left = gradients * missing_left, hessians * missing_left
-            merits, last_bins = _scan(cells, left, allowed, total, search.scales)
-            if any_lane(merits >= merit):
-                for lane in range(LANES):
-                    candidate = rank_of(group * LANES + lane, missing_left, last_bins[lane])
-                    if beats(merits[lane], candidate, merit, rank):
-                        merit, rank = merits[lane], candidate
-    if not beats(merit, rank, best.merit, best.rank):
-        return best
+        return no_split()
+    merit, rank = _best_threshold(search, starts, histogram, first, stop, total)
+    by_set = _best_set(search, starts, histogram, first, stop, total)
+    if not beats(merit, rank, by_set.merit, by_set.rank):
+        return by_set
     feature, missing_left, last_bin = unrank(rank)
-    cells = group_cells(group_starts, histogram, feature // LANES, feature // LANES + 1)
-    left_sums = _sum_bins(cells, feature % LANES, 1 - missing_left, last_bin + 1)
-    return threshold_split(merit, rank, left_sums, _sum_bins(cells, feature % LANES, 0, 1), total)
+    cell = first_cell(starts, feature)
+    left = sum_bins(histogram, cell + (1 - missing_left) * LINE, last_bin + missing_left)
+    return threshold_split(merit, rank, left, sum_bins(histogram, cell, 1), total)

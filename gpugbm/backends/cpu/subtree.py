@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from gpugbm.backends.cpu.histogram import Scratch, add_cells, group_cells
 from gpugbm.backends.cpu.layouts import Layout, groups_of, slab_count
-from gpugbm.backends.cpu.partition import partition
+from gpugbm.backends.cpu.partition import partition_node
 from gpugbm.backends.cpu.split import Search, best_split
 from gpugbm.backends.gradients import Gradients
 from gpugbm.backends.protocol import Growth
-from gpugbm.backends.trees import ByNode, Trees, apply_split
+from gpugbm.backends.trees import Trees, apply_split
 from gpugbm.compiler.arguments import Array
 from gpugbm.maths.candidates import Salts
 from gpugbm.maths.splits import Split, better_split, no_split
@@ -32,7 +32,7 @@ class Workshop(NamedTuple):
     growth: Growth
     pool: Array  # (slots, cells)
     scratch: Scratch
-    search_scratch: Array  # (workers, LINE + ORDER_WORDS)
+    search_scratch: Array  # (workers, split.SCRATCH_WORDS)
 
 
 def entries_of(gradients: Gradients, branch: Branch, depth: int) -> Array:
@@ -103,10 +103,10 @@ def grow_subtree(
         parent = stack[height]
         if parent.node == NO_NODE:
             continue
-        router = ByNode(shop.layout.bins, growth.trees.nodes[parent.output, parent.node])
+        node = growth.trees.nodes[parent.output, parent.node]
         source = entries_of(growth.gradients, parent, parent.depth)
         target = entries_of(growth.gradients, parent, parent.depth + 1)
-        middle = parent.begin + partition(source, router, target)
+        middle = parent.begin + partition_node(source, shop.layout.bins, node, target)
         small, large = children_of(growth.trees, parent, middle, worker * len(stack) + height)
         entries = entries_of(growth.gradients, small, small.depth)
         best[0] = best[1] = no_split()

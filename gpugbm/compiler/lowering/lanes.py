@@ -1,6 +1,7 @@
 """CPU vectors, as portable LLVM IR: each machine's back end picks its own instructions."""
 
 import operator
+import re
 from typing import Any
 
 from llvmlite import ir
@@ -8,9 +9,10 @@ from numba import types
 from numba.extending import models, register_model
 
 from gpugbm.compiler import primitives
+from gpugbm.compiler.host import processor
 from gpugbm.compiler.lowering.arrays import ArrayType, pointer_to
 from gpugbm.compiler.lowering.registry import F64, I32, I64, Call, lowers
-from gpugbm.compiler.primitives import LANES
+from gpugbm.compiler.primitives import LANES, STRIDE
 
 
 class LanesType(types.Type):
@@ -29,9 +31,9 @@ class LanesModel(models.PrimitiveModel):
 INTEGERS, FLOATS, MASK = map(LanesType, (types.int64, types.float64, types.boolean))
 
 
-def _shuffle(call: Call, vector: ir.Value, positions: list[int]) -> ir.Value:
+def _shuffle(call: Call, vector: ir.Value, positions: list[int], second: Any = None) -> ir.Value:
     mask = ir.Constant(ir.VectorType(I32, len(positions)), positions)
-    return call.builder.shuffle_vector(vector, vector, mask)
+    return call.builder.shuffle_vector(vector, second or vector, mask)
 
 
 @lowers(primitives.broadcast, INTEGERS, types.int64)
@@ -80,7 +82,21 @@ def _select(call: Call, mask: ir.Value, if_true: ir.Value, if_false: ir.Value) -
 
 @lowers(primitives.to_float, FLOATS, LanesType)
 def _to_float(call: Call, integers: ir.Value) -> ir.Value:
-    return call.builder.sitofp(integers, ir.VectorType(F64, LANES))
+    """Before AVX-512, x86 converts a lane at a time. It is quicker to plant each half of a number
+    in the mantissa of a float, and add the two, which rounds just the same.
+    """
+    builder, floats = call.builder, ir.VectorType(F64, LANES)
+    if re.search(r"\+(avx512dq|neon)", processor()[1]):
+        return builder.sitofp(integers, floats)
+
+    def planted(half: ir.Value, pattern: int) -> ir.Value:
+        return builder.bitcast(builder.xor(half, _spread(call, I64(pattern))), floats)
+
+    high = builder.lshr(integers, _spread(call, I64(32)))
+    low = builder.and_(integers, _spread(call, I64(2**32 - 1)))
+    high = planted(high, primitives.float_bits(2.0**84) | 2**31)
+    excess = _spread(call, F64(2.0**84 + 2.0**63 + 2.0**52))
+    return builder.fadd(builder.fsub(high, excess), planted(low, primitives.float_bits(2.0**52)))
 
 
 @lowers(primitives.any_lane, types.boolean, LanesType)
@@ -98,18 +114,31 @@ def _as_vector(call: Call, pointer: ir.Value, length: int) -> ir.Value:
     return call.builder.bitcast(pointer, ir.VectorType(I64, length).as_pointer())
 
 
-@lowers(primitives.load_pairs, types.UniTuple(INTEGERS, 2), ArrayType)
-def _load_pairs(call: Call, array: ir.Value) -> ir.Value:
-    both = call.builder.load(_as_vector(call, pointer_to(call, array), 2 * LANES), align=8)
-    return call.pack([_shuffle(call, both, list(range(odd, 2 * LANES, 2))) for odd in (0, 1)])
+def _load(call: Call, pointer: ir.Value, length: int) -> ir.Value:
+    return call.builder.load(_as_vector(call, pointer, length), align=8)
+
+
+@lowers(primitives.load_lanes, INTEGERS, ArrayType)
+def _load_lanes(call: Call, array: ir.Value) -> ir.Value:
+    return _load(call, pointer_to(call, array), LANES)
+
+
+@lowers(primitives.load_pairs, types.UniTuple(INTEGERS, 2), ArrayType, LanesType, types.int64)
+def _load_pairs(call: Call, array: ir.Value, indices: ir.Value, offset: ir.Value) -> ir.Value:
+    """Pairs are joined so that no element has to cross from one half of a register to the other."""
+    builder, pairs = call.builder, []
+    for lane in range(LANES):
+        index = builder.add(builder.extract_element(indices, I32(lane)), offset)
+        pairs.append(_load(call, pointer_to(call, array, index), 2))
+    even, odd = (_shuffle(call, pairs[lane], [0, 1, 2, 3], pairs[lane + 2]) for lane in (0, 1))
+    return call.pack([_shuffle(call, even, [k, k + 4, k + 2, k + 6], odd) for k in (0, 1)])
 
 
 @lowers(primitives.count_below, types.int64, ArrayType, types.int64)
 def _count_below(call: Call, array: ir.Value, value: ir.Value) -> ir.Value:
-    builder, length = call.builder, 2 * LANES
-    elements = builder.load(_as_vector(call, pointer_to(call, array), length), align=8)
-    below = builder.icmp_signed("<", elements, _shuffle(call, _spread(call, value), [0] * length))
-    return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(length)), I64))
+    builder, elements = call.builder, _load(call, pointer_to(call, array), STRIDE)
+    below = builder.icmp_signed("<", elements, _shuffle(call, _spread(call, value), [0] * STRIDE))
+    return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(STRIDE)), I64))
 
 
 @lowers(primitives.add_pair, types.void, ArrayType, types.int64, types.int64, types.int64)
