@@ -139,11 +139,12 @@ class Parameters:
         "(y_true, y_pred). None is rmse or logloss.",
         list,
     )
-    validation_fraction: float = _parameter(
-        0.1,
-        "a number between 0 and 1",
-        lambda share: _is_finite(share) and 0 < share < 1,
-        "The share of the rows, or of the groups, in a holdout.",
+    validation_fraction: Any = _parameter(
+        AUTO,
+        '"auto" or a number between 0 and 1',
+        lambda share: is_auto(share) or (_is_finite(share) and 0 < share < 1),
+        'The share of the rows, or of the groups, in a holdout. "auto" is 0.1 in plain boosting, '
+        "and lets the default fit use folds.",
         float,
     )
     holdout: str = _parameter(
@@ -223,6 +224,12 @@ def resolved(parameters: Parameters, **choices: Any) -> Parameters:
     }
     chosen = {name: value for name, value in (PLAIN | choices).items() if is_auto(values[name])}
     return Parameters(**values | chosen)
+
+
+def holdout_share(parameters: Parameters) -> float:
+    """In plain boosting."""
+    share = parameters.validation_fraction
+    return 0.1 if is_auto(share) else float(share)
 
 
 def seed_of(parameters: Parameters) -> int:

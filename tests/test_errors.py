@@ -25,7 +25,7 @@ BAD_PARAMETERS = {
     "categorical_features": ["city", 0, [[0]]],
     "early_stopping_rounds": [0, 2.5, True],
     "eval_metric": [[], 1, ["rmse", None]],
-    "validation_fraction": [0, 1, None],
+    "validation_fraction": [0, 1, "half"],
     "holdout": ["first", None],
     "callbacks": [print, [1]],
     "class_weight": ["equal", {0: -1}, {0: np.nan}, [1, 2]],

@@ -9,7 +9,7 @@ from gpugbm.cli.scores import metrics_table, raw_scores
 from gpugbm.cli.text import listed, table
 from gpugbm.estimators import GBMClassifier, GBMRegressor
 from gpugbm.fitting.folds import Rows, assign_folds
-from gpugbm.params import seed_of
+from gpugbm.params import holdout_share, seed_of
 from gpugbm.tables.columns import NUMBERS, TEXT
 
 
@@ -48,7 +48,7 @@ def _held_out(model: GBMRegressor | GBMClassifier, examples: Examples) -> np.nda
         model.holdout == "last",
         seed_of(model),
     )
-    return assign_folds(CpuBackend(1, 0), rows, model.validation_fraction) == 0
+    return assign_folds(CpuBackend(1, 0), rows, holdout_share(model)) == 0
 
 
 def _score_by_second_fit(model: GBMRegressor | GBMClassifier, examples: Examples) -> str:

@@ -4,7 +4,6 @@ import dis
 import inspect
 import re
 from collections.abc import Callable
-from functools import cache
 from types import FunctionType
 from typing import Any, NamedTuple
 

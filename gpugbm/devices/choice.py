@@ -11,13 +11,11 @@ from gpugbm.backends.protocol import Backend
 from gpugbm.devices.gpus import DeviceError, GpuFault, gpu_backend, working_card
 from gpugbm.fitting.folds import N_FOLDS
 from gpugbm.params import Parameters, is_auto
-from gpugbm.tables.matrix import is_sparse
 from gpugbm.tables.sources import Source
 
 # A rough model of run time, in seconds. The CPU's figures are measured; the GPU's are estimates.
 CPU_PER_CELL = 2e-9  # for each tree, on one thread
 CPU_PER_WALK = 1e-8  # a row down a tree
-SPARSE_CELL_COST = 4  # in dense cells
 GPU_PER_CELL = 3e-11
 GPU_PER_ROUND = 3e-4
 GPU_PER_UPLOADED_CELL = 1e-9
@@ -33,11 +31,7 @@ class Job(NamedTuple):
 
     @classmethod
     def of(cls, source: Source, n_outputs: int, n_rounds: int) -> "Job":
-        if source.numbers is not None and is_sparse(source.numbers):
-            cells = SPARSE_CELL_COST * source.numbers.nnz + source.n_rows
-        else:
-            cells = source.n_rows * source.n_columns
-        return cls(source.n_rows, cells, n_outputs, n_rounds)
+        return cls(source.n_rows, source.cell_count(), n_outputs, n_rounds)
 
 
 def _gpu_overhead(job: Job) -> float:

@@ -1,8 +1,9 @@
 """One run of the boosting loop, with its metrics, callbacks and early stopping."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ class Problem:
     callbacks: Sequence[Callable[[Round], object]] = ()
     advance: Callable[[], object] = lambda: None
     watched: list[Labels] = field(default_factory=list)  # those of `Dataset.watched`
+    iterations: Iterator[int] = field(default_factory=count)  # numbers the rounds of all the runs
 
     def badness(self, value: float) -> float:
         """The deciding metric's value, as something to minimise."""
@@ -54,9 +56,8 @@ class Problem:
 class Run(NamedTuple):
     forest: Forest  # up to the best round, if it stopped early
     history: History
-    best_round: int  # from 0
-    best_value: float  # of the deciding metric on the last set of rows; NaN if there is none
-    judged: Scored | None  # those rows at the best round
+    judged: Scored | None  # the last set of rows at the best round, if it stopped early
+    halted: bool  # by a callback
 
 
 def watched_name(index: int) -> str:
@@ -84,6 +85,7 @@ class _Monitor:
         self.history: History = {}
         self.round, self.best_round, self.best_value = -1, 0, math.nan
         self.judged: Scored | None = None
+        self.halted = False
 
     def _attach(self, trainer: Trainer) -> None:
         problem, data, backend = self._problem, self._data, self._problem.backend
@@ -123,13 +125,14 @@ class _Monitor:
                 value = latest[name][metric] = measure()
                 self.history[name][metric].append(value)
         self._problem.advance()
-        stops = [callback(Round(self.round, latest)) for callback in self._problem.callbacks]
+        this = Round(next(self._problem.iterations), latest)
+        stops = [callback(this) for callback in self._problem.callbacks]
+        self.halted = any(stops)
         if self._patience is None:
             self.best_round = self.round
-        else:
-            self._note_best(value)
-            stops.append(self.round - self.best_round >= self._patience)
-        return any(stops)
+            return self.halted
+        self._note_best(value)
+        return self.halted or self.round - self.best_round >= self._patience
 
 
 def run(problem: Problem, data: Dataset, parameters: Parameters, patience: int | None) -> Run:
@@ -137,4 +140,4 @@ def run(problem: Problem, data: Dataset, parameters: Parameters, patience: int |
     monitor = _Monitor(problem, data, patience)
     forest = boost(problem.backend, data, problem.objective, parameters, monitor)
     forest = forest.first_rounds(monitor.best_round + 1)
-    return Run(forest, monitor.history, monitor.best_round, monitor.best_value, monitor.judged)
+    return Run(forest, monitor.history, monitor.judged, monitor.halted)

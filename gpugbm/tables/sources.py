@@ -9,7 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from gpugbm.params import MAX_COLUMNS, MAX_ROWS
-from gpugbm.tables.matrix import Table, readable
+from gpugbm.tables.matrix import Table, is_sparse, readable
+
+SPARSE_CELL_COST = 4  # in dense cells
 
 
 class Source(NamedTuple):
@@ -23,6 +25,12 @@ class Source(NamedTuple):
     @property
     def names(self) -> list[str] | None:
         return None if self.labels is None else list(map(str, self.labels))
+
+    def cell_count(self) -> int:
+        """Of a dense table that takes as long to go through."""
+        if self.numbers is not None and is_sparse(self.numbers):
+            return SPARSE_CELL_COST * self.numbers.nnz + self.n_rows
+        return self.n_rows * self.n_columns
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:
