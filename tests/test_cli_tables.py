@@ -20,6 +20,7 @@ from gpugbm import GBMClassifier, GBMRegressor, load
 from gpugbm.cli import datafile
 from gpugbm.cli.app import run
 from gpugbm.params import ClassifierParameters
+from gpugbm.tables.columns import CODES
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 N_ROWS = 120
@@ -60,6 +61,10 @@ def as_text(table=HOUSES, spell=None, **dialect):
 CLEAN = as_text()
 HEADER, BODY = CLEAN.split("\n", 1)
 DECIMAL_COMMAS = as_text(spell={float: lambda x: str(x).replace(".", ",")}, delimiter=";")
+
+
+def euros(amount):
+    return f"{amount:,}\xa0€".translate(str.maketrans(",.", ".,"))
 
 
 def write(content, name="data.csv"):
@@ -125,8 +130,13 @@ SPELLINGS = {
     "spaces": (as_text(spell=dict.fromkeys([str, float, date], " {} ".format)), "data.csv"),
     "missing marks": (as_text(spell={type(None): lambda _: "N/A"}), "data.csv"),
     "own mark": (as_text(spell={type(None): lambda _: "tbd"}), "data.csv", "--missing", "tbd"),
-    "decimal comma": (DECIMAL_COMMAS, "data.csv", "--decimal", "comma"),
-    "thousands": (as_text(spell={float: "{:,}".format}), "data.csv", "--decimal", "point"),
+    "decimal comma": (DECIMAL_COMMAS, "data.csv"),
+    "told decimal comma": (DECIMAL_COMMAS, "data.csv", "--decimal", "comma"),
+    "thousands": (as_text(spell={float: "{:,}".format}), "data.csv"),
+    "dollars": (as_text(spell={float: lambda x: "-" * (x < 0) + f"${abs(x):,}"}), "data.csv"),
+    "euros": (as_text(spell={float: euros}, delimiter=";"), "data.csv"),
+    "day first": (as_text(spell={date: "{:%d.%m.%Y}".format}), "data.csv"),
+    "month first": (as_text(spell={date: "{:%m/%d/%Y}".format}), "data.csv"),
     "month names": (as_text(spell={date: "{:%d %b %Y}".format}), "data.csv"),
     "short years": (
         as_text(spell={date: "{:%m/%d/%y}".format}),
@@ -174,6 +184,20 @@ def test_times_zones_and_durations_are_read_by_the_schema(shell):
     assert kinds[0] == kinds[1]
 
 
+def test_whole_days_are_durations_as_pandas_writes_them(shell):
+    days = np.arange(N_ROWS) - 5
+    table = pa.table({"wait": pa.array(days * 86400, pa.duration("s"))})
+    model = GBMRegressor(n_estimators=8).fit(table, days)
+    model.save("days.gbm")
+    name = write(as_text(table, spell={timedelta: lambda span: f"{span.days} days"}))
+    assert column(shell("predict", "days.gbm", name)) == list(model.predict(table))
+
+
+def test_a_dash_is_standard_output(shell):
+    predict = ["predict", "python.gbm", "clean.csv"]
+    assert shell(*predict, "--out=-") == shell(*predict) and not Path("-").exists()
+
+
 def test_a_model_without_names_takes_columns_in_order(shell, refusal):
     numbers = np.column_stack([PRICES, PRICES % 7])
     model = GBMRegressor(n_estimators=3).fit(numbers, PRICES)
@@ -185,10 +209,11 @@ def test_a_model_without_names_takes_columns_in_order(shell, refusal):
 
 
 FAULTS = {
-    "decimal comma": (DECIMAL_COMMAS, "--decimal comma"),
-    "thousands": (as_text(spell={float: "{:,}".format}), "--decimal point"),
+    "two decimal marks": (CLEAN + '1,NA,7,"1,5",,true,1\n', "--decimal comma"),
+    "comma or thousands": (as_text(spell={float: lambda _: "1,234"}), "--decimal point"),
+    "point or thousands": (as_text(spell={float: lambda _: "1.234"}, delimiter=";"), "ambiguous"),
     "deep word": (CLEAN + BODY * 200 + "1,NA,7,soon,,true,1\n", "'soon' in data row 24,121"),
-    "currency": (as_text(spell={float: "${}".format}), "no unit"),
+    "currencies": (as_text(spell={float: lambda x: f"{'$€'[x > 0]}{x}"}), "no unit"),
     "unit": (as_text(spell={float: "{} kg".format}), "no unit"),
     "bad date": (CLEAN + "1,NA,7,1,2023-02-31,true,1\n", "'sold on' has '2023-02-31'"),
     "ambiguous dates": (as_text(spell={date: "01/{:%m/%Y}".format}), "--date-format"),
@@ -210,8 +235,36 @@ def test_a_doubtful_file_is_refused_with_its_cause(fault, refusal):
     assert cause in refusal("predict", "python.gbm", "data.csv", "--out", "out.csv")
 
 
-def test_points_between_semicolons_need_telling(refusal):
-    assert "ambiguous" in refusal(*TRAIN, write("size;price\n1.234;1\n999;2.5\n"))
+def test_a_doubtful_number_follows_its_file_and_then_a_like_training_file(model, shell):
+    shell(*TRAIN, write(DECIMAL_COMMAS))
+
+    def predicted(area, mark, other=1):
+        row = FEATURES[:1].set_column(3, "area", [[area]]).set_column(5, "garden", [[other]])
+        return shell("predict", "new.gbm", write(as_text(row, delimiter=mark)))
+
+    large, small = predicted("3234", ";"), predicted("3,23", ";")
+    assert large != small
+    assert predicted("3.234", ";") == large
+    assert predicted("3,234", ";") == predicted("3.234", ",") == predicted("3.23", ";") == small
+    assert predicted("3.234", ";", other="1.0") == small
+
+
+def test_a_decimal_mark_leaves_integer_codes_as_they_are(shell):
+    name = write(with_column("price", PRICES).replace(",010,", ",10,").replace(",007,", ",8,"))
+    shell(*TRAIN, name, "--categorical-features=code", "--decimal=point")
+    told = load("new.gbm").schema_.encodings[2]
+    assert (told.kind, told.levels) == (CODES, ["10", "7", "8"])
+
+
+def test_a_wrong_date_format_is_not_mixed_with_the_right_one(refusal):
+    name = write(as_text(spell={date: "{:%m/%d/%Y}".format}))
+    assert "not a date like %d/%m/%Y" in refusal(*TRAIN, name, "--date-format=%d/%m/%Y")
+
+
+def test_options_that_prediction_cannot_use_are_refused(refusal):
+    pq.write_table(HOUSES, "data.parquet")
+    for option, value in (("--decimal", "comma"), ("--date-format", "%d/%m/%Y")):
+        assert option in refusal("predict", "python.gbm", "data.parquet", option, value)
 
 
 def test_spelling_is_remembered(model, shell):

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 MISSING_MARKS = pa.array(
     ["na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none", r"\n", "?", "-", "--", "."]
 )
+_CURRENCY = r"^([+-]?)\p{Sc}\p{Zs}?|\p{Zs}?\p{Sc}$"
 
 
 def tidy(text: str) -> str:
@@ -25,7 +26,7 @@ def folded(text: str) -> str:
 
 @dataclass
 class Spelling:
-    decimal: str | None = None  # "point" or "comma"; None allows no thousands separators
+    decimal: str | None = None  # "point" or "comma"; None takes points and no thousands separators
     missing: list[str] = field(default_factory=list)
     date_formats: list[str] = field(default_factory=list)
 
@@ -55,8 +56,19 @@ class Cells:
     def present(self) -> np.ndarray:
         return self.values.is_valid().to_numpy(zero_copy_only=False)
 
-    def matching(self, pattern: str) -> np.ndarray:
-        found = pc.match_substring_regex(self.values, f"^(?:{pattern})$")
+    @cached_property
+    def amounts(self) -> pa.Array:
+        """The values without their currency sign, if the column has only one."""
+        priced = self.values.filter(pc.match_substring_regex(self.values, r"\p{Sc}"))
+        signs = pc.extract_regex(priced, r"(?P<sign>\p{Sc})").field("sign").unique()
+        if len(signs) != 1:
+            return self.values
+        return pc.replace_substring_regex(self.values, _CURRENCY, r"\1")
+
+    def matching(self, pattern: str, texts: pa.Array | None = None) -> np.ndarray:
+        found = pc.match_substring_regex(
+            self.values if texts is None else texts, f"^(?:{pattern})$"
+        )
         return found.fill_null(False).to_numpy(zero_copy_only=False)
 
     def all_match(self, pattern: str) -> bool:

@@ -1,17 +1,25 @@
 """A file's columns as a fitted model knows them, a batch at a time."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from gpugbm.cli.cells import Cells, Spelling, folded, tidy
 from gpugbm.cli.datafile import DataFile
-from gpugbm.cli.date_text import read_moments
-from gpugbm.cli.number_text import BOOLEAN, parse_booleans, parse_numbers, read_numbers
+from gpugbm.cli.date_text import choose_format, read_moments
+from gpugbm.cli.number_text import (
+    BOOLEAN,
+    check_points,
+    parse_booleans,
+    parse_numbers,
+    read_numbers,
+    shown_decimal,
+)
 from gpugbm.cli.text import note
 from gpugbm.estimators.base import GBMEstimator
-from gpugbm.tables.columns import CODES, EMPTY, NUMBERS, TEXT, kind_of
+from gpugbm.tables.columns import CODES, DATES, EMPTY, NUMBERS, TEXT, ZONED_DATES, kind_of
 from gpugbm.tables.encodings import Categories
 
 
@@ -24,19 +32,20 @@ def _loosely(text: str) -> str:
     return folded(text).lstrip("0")
 
 
+class Kind(NamedTuple):
+    """What the model takes a column to hold."""
+
+    name: str
+    kind: str
+    levels: Sequence[str] = ()
+
+
 class ColumnReader:
     """Reads text as one kind of column. Other types are the estimator's to accept or refuse."""
 
-    def __init__(
-        self, name: str, kind: str, levels: Sequence[str], model: GBMEstimator, given: Spelling
-    ) -> None:
-        saved = file_settings(model)
-        self._name, self._kind, self._levels = name, kind, set(levels)
-        self._spelling = Spelling(
-            given.decimal or saved.get("decimal"),
-            [*given.missing, *saved.get("missing", [])],
-            given.date_formats or saved.get("date_formats", {}).get(name, []),
-        )
+    def __init__(self, column: Kind, spelling: Spelling, separator: str | None) -> None:
+        self._name, self._kind, levels = column
+        self._levels, self._spelling, self._separator = set(levels), spelling, separator
         self._by_tidy = {tidy(level): level for level in levels}
         self._near_misses = {_loosely(level): level for level in levels}
 
@@ -66,13 +75,16 @@ class ColumnReader:
         if self._kind == CODES and self._levels <= {"False", "True"} and cells.all_match(BOOLEAN):
             return cells.by_row(parse_booleans(cells))
         if self._kind in (NUMBERS, CODES):
+            check_points(cells, self._separator)
             return read_numbers(cells)
+        if self._kind == DATES and not self._spelling.date_formats:
+            self._spelling.date_formats = choose_format(cells)  # for the later batches too
         return read_moments(cells, self._kind, self._spelling.date_formats)
 
 
 class Batch(NamedTuple):
     features: pa.Table
-    others: list[pa.Array]  # as the file has them
+    others: list[pa.Array]
     n_before: int
 
 
@@ -93,23 +105,67 @@ def _feature_positions(model: GBMEstimator, data: DataFile, others: Sequence[int
     return positions
 
 
+def _file_spelling(
+    model: GBMEstimator, data: DataFile, given: Spelling, numbers: dict[str, pa.Array]
+) -> Spelling:
+    """The decimal mark is the one given, or shown by `numbers`, or that of a like training file."""
+    saved = file_settings(model)
+    spelling = replace(given, missing=[*given.missing, *saved.get("missing", [])])
+    alike = saved.get("separator", data.separator) == data.separator
+    decimal = (
+        given.decimal
+        or shown_decimal(Cells(name, column, spelling) for name, column in numbers.items())
+        or (saved.get("decimal") if alike else None)
+    )
+    return replace(spelling, decimal=decimal)
+
+
+def _readers(
+    model: GBMEstimator, data: DataFile, given: Spelling, kinds: list[Kind], first: list[pa.Array]
+) -> list[ColumnReader]:
+    """A reader for each of `kinds`, whose first batch is at the start of `first`."""
+    texts = [
+        (one, column) for one, column in zip(kinds, first, strict=False) if kind_of(column) == TEXT
+    ]
+    numbers = {one.name: column for one, column in texts if one.kind in (NUMBERS, CODES)}
+    if (given.decimal and not numbers and not data.separator) or (given.missing and not texts):
+        raise ValueError("--decimal and --missing are for text, and Parquet keeps its types")
+    if given.date_formats and not any(one.kind in (DATES, ZONED_DATES) for one, _ in texts):
+        raise ValueError("--date-format is of no use: the model reads no dates from text here")
+    spelling = _file_spelling(model, data, given, numbers)
+    saved = file_settings(model).get("date_formats", {})
+    return [
+        ColumnReader(
+            one,
+            replace(spelling, date_formats=given.date_formats or saved.get(one.name, [])),
+            data.separator,
+        )
+        for one in kinds
+    ]
+
+
 def model_batches(
-    model: GBMEstimator, data: DataFile, spelling: Spelling, others: Sequence[int]
+    model: GBMEstimator,
+    data: DataFile,
+    spelling: Spelling,
+    others: Sequence[int],
+    other_kinds: Sequence[Kind] = (),
 ) -> Iterator[Batch]:
+    """The columns at `others` are read as `other_kinds`, or else left as the file has them."""
     positions = _feature_positions(model, data, others)
     names = model.schema_.names or [data.names[position] for position in positions]
-    readers = []
+    kinds = []
     for index, name in enumerate(names):
         encoding = model.schema_.encodings.get(index)
         levels = encoding.levels if isinstance(encoding, Categories) else []
-        readers.append(
-            ColumnReader(name, encoding.kind if encoding else NUMBERS, levels, model, spelling)
-        )
+        kinds.append(Kind(name, encoding.kind if encoding else NUMBERS, levels))
     n_before = 0
     for columns in data.batches([*positions, *others], data.batch_rows(model.forest_.n_outputs)):
-        features = [
-            reader.read(column, n_before) for reader, column in zip(readers, columns, strict=False)
-        ]
+        if n_before == 0:
+            readers = _readers(model, data, spelling, [*kinds, *other_kinds], columns)
+        for index, reader in enumerate(readers):
+            columns[index] = reader.read(columns[index], n_before)
+        features = columns[: len(names)]
         if n_before == 0 and len(names) > 1 and not any(one[0].is_valid for one in features):
             note("data row 1 has no values that the model can use: if it holds units, remove it")
         yield Batch(pa.table(features, names), columns[len(names) :], n_before)

@@ -8,10 +8,11 @@ import pyarrow as pa
 
 from gpugbm.cli.cells import Cells
 from gpugbm.cli.delimited import batches_of, literal, shared_connection
+from gpugbm.cli.text import note
 from gpugbm.tables.columns import DATES, DURATIONS, TIMES, ZONED_DATES
 
 CLOCK = r"\d+:\d\d(?::\d\d(?:\.\d+)?)?"
-DURATION = rf"-?(?:\d+ days?,? \+?)?{CLOCK}"
+DURATION = rf"-?(?:(?:\d+ days?,? \+?)?{CLOCK}|\d+ days?)"
 _YEAR_FIRST = r"\d{4}(?:-\d\d?-|/\d\d?/)\d\d?"
 _ISO = rf"{_YEAR_FIRST}(?:[ T]{CLOCK})?"
 ISO_ZONED = rf"{_YEAR_FIRST}[ T]{CLOCK}(?:Z| UTC|[+-]\d\d(?::?\d\d)?)"
@@ -80,11 +81,12 @@ def parse_dates(cells: Cells, formats: Sequence[str]) -> pa.Array:
     return dates
 
 
-def choose_format(cells: Cells, otherwise: str) -> list[str]:
+def choose_format(cells: Cells, otherwise: str = "") -> list[str]:
     """The order of day and month, if the column has such dates and they show it."""
     unread = cells.unread(parse_dates(cells, cells.spelling.date_formats))
-    doubtful = unread & cells.matching(_YEAR_LAST + _ANY_TIME)
-    if not doubtful.any():
+    doubtful = cells.matching(_YEAR_LAST + _ANY_TIME)
+    # Where a given format reads some of them, another for the rest would mix the two orders.
+    if not doubtful.any() or not unread[doubtful].all():
         return []
     texts = cells.values.filter(pa.array(doubtful))
     failures = {form: parse_by_format(texts, form).null_count for form in _DAY_OR_MONTH_FIRST}
@@ -95,6 +97,7 @@ def choose_format(cells: Cells, otherwise: str) -> list[str]:
             f"and no date in it shows whether the day or the month is first: pass --date-format "
             f"{best} or --date-format {second}{otherwise}",
         )
+    note(f"column {cells.name!r}: read dates as {best}")
     return [best]
 
 

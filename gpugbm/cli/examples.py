@@ -1,5 +1,6 @@
 """The rows of a file as training takes them: features, target, weights and groups."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 from gpugbm.cli.cells import Cells, Spelling
 from gpugbm.cli.datafile import DataFile
 from gpugbm.cli.inference import Inference, as_categories
+from gpugbm.cli.number_text import shown_decimal
 from gpugbm.cli.text import note
 from gpugbm.tables.columns import CODES, NUMBERS, TEXT, kind_of
 
@@ -91,13 +93,20 @@ def _infer_task(column: Any, name: str) -> tuple[str, str]:
 
 class ExampleReader:
     def __init__(self, data: DataFile, roles: Roles, spelling: Spelling) -> None:
-        self._data, self._roles, self._spelling = data, roles, spelling
-        self.inference = Inference(data.separator or "")
+        self._data, self._roles, self.spelling = data, roles, spelling
+        self.inference = Inference(data.separator)
         self.has_read_text = False
         self._features = self._feature_positions()
         special = [one for one in roles[:3] if isinstance(one, int)]
         wanted = list(dict.fromkeys([*self._features, *special]))
         self._columns = dict(zip(wanted, data.whole(wanted), strict=True))
+        if data.separator and not spelling.decimal:
+            first_batch = (
+                Cells(data.names[position], column[: data.batch_rows()], spelling)
+                for position, column in self._columns.items()
+                if position not in (roles.groups, *roles.categorical)
+            )
+            self.spelling = replace(spelling, decimal=shown_decimal(first_batch))
 
     def _feature_positions(self) -> list[int]:
         data, roles = self._data, self._roles
@@ -120,7 +129,7 @@ class ExampleReader:
         column = self._columns[position]
         if self._data.separator or (even_if_typed and kind_of(column) == TEXT):
             self.has_read_text = True
-            return read(Cells(self._data.names[position], column, self._spelling))
+            return read(Cells(self._data.names[position], column, self.spelling))
         return column
 
     def _feature(self, position: int) -> Any:

@@ -10,7 +10,11 @@ from gpugbm.cli.text import note
 from gpugbm.tables.columns import DATES, DURATIONS, TIMES, ZONED_DATES
 
 _PADDED_CODE = r"0\d+"
-_PLAIN_CODE = r"(?:0|-?[1-9]\d{0,17})|-?(?:0|[1-9]\d{0,14})\.0"
+
+
+def _are_plain_codes(cells: Cells) -> bool:
+    mark = "," if cells.spelling.decimal == "comma" else "."
+    return cells.all_match(rf"(?:0|-?[1-9]\d{{0,17}})|-?(?:0|[1-9]\d{{0,14}})[{mark}]0")
 
 
 def as_text(cells: Cells) -> pa.Array:
@@ -19,7 +23,7 @@ def as_text(cells: Cells) -> pa.Array:
 
 def as_categories(cells: Cells) -> pa.Array:
     """Plain integers stay numbers, as they would be in a data frame or a Parquet file."""
-    if cells.marks.any() or cells.spelling.decimal or not cells.all_match(_PLAIN_CODE):
+    if cells.marks.any() or not _are_plain_codes(cells):
         return as_text(cells)
     return number_text.read_numbers(cells)
 
@@ -43,13 +47,12 @@ def _kind_of_moments(cells: Cells) -> str | None:
 class Inference:
     """Reads one file's columns, and keeps what prediction must know to read them alike."""
 
-    def __init__(self, separator: str) -> None:
+    def __init__(self, separator: str | None) -> None:
         self._separator = separator
         self.date_formats: dict[str, list[str]] = {}
 
     def numbers(self, cells: Cells, otherwise: str = "") -> pa.Array:
-        if self._separator == ";" and cells.spelling.decimal is None:
-            number_text.check_points(cells)
+        number_text.check_points(cells, self._separator)
         return self._noting_marks(cells, number_text.read_numbers(cells, otherwise))
 
     def _noting_marks(self, cells: Cells, column: pa.Array) -> pa.Array:
@@ -60,8 +63,6 @@ class Inference:
 
     def _moments(self, cells: Cells, kind: str, otherwise: str) -> pa.Array:
         found = date_text.choose_format(cells, otherwise) if kind == DATES else []
-        if found:
-            note(f"column {cells.name!r}: read dates as {found[0]}")
         if formats := [*cells.spelling.date_formats, *found]:
             self.date_formats[cells.name] = formats
         return self._noting_marks(cells, date_text.read_moments(cells, kind, formats, otherwise))
@@ -93,6 +94,6 @@ class Inference:
     def classes(self, cells: Cells) -> pa.Array:
         if cells.present.any() and cells.all_match(number_text.BOOLEAN):
             return self._noting_marks(cells, cells.by_row(number_text.parse_booleans(cells)))
-        if cells.present.sum() > 1 and cells.all_match(_PLAIN_CODE):
+        if cells.present.sum() > 1 and _are_plain_codes(cells):
             return self.numbers(cells)
         return as_text(cells)

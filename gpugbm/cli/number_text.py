@@ -2,12 +2,14 @@
 
 import re
 import shlex
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpugbm.cli.cells import Cells
+from gpugbm.cli.text import note
 
 BOOLEAN = "(?i:true|false)"
 _WHOLE = r"[+-]?\d{1,18}"
@@ -33,12 +35,35 @@ _WITH_UNIT = r"[+-]?\d[\d.,]*\s*(?P<unit>[^\d\s.,][^\d]{0,10}[23]?)"
 _FEWEST_MEASURES = 10  # with fewer values, "36 months" and "60 months" do well as categories
 
 
+def _spelled(cells: Cells, decimal: str | None) -> np.ndarray:
+    return cells.matching(_SPELLINGS[decimal], cells.amounts)
+
+
+def shown_decimal(columns: Iterable[Cells]) -> str | None:
+    """The decimal mark, if some numbers can be read only with it and none only with the other."""
+    shown, example = set(), None
+    for cells in columns:
+        point, comma = _spelled(cells, "point"), _spelled(cells, "comma")
+        if not cells.mostly(point | comma):
+            continue
+        shown |= {"point"} if (point & ~comma).any() else set()
+        shown |= {"comma"} if (comma & ~point).any() else set()
+        if example is None and (dressed := (point | comma) & ~_spelled(cells, None)).any():
+            example = f"{cells.first(dressed)!r} in column {cells.name!r}"
+    if len(shown) != 1:
+        return None
+    (decimal,) = shown
+    if example:
+        note(f"read numbers such as {example} with a decimal {decimal}")
+    return decimal
+
+
 def parse_numbers(cells: Cells) -> pa.Array:
     """Each distinct value as a number; null where it is missing or is not one."""
     if cells.all_match(_WHOLE):  # as integers, so that long codes stay exact
         return pc.utf8_ltrim(cells.values, "+").cast(pa.int64())
     decimal = cells.spelling.decimal
-    texts = pc.if_else(pa.array(cells.matching(_SPELLINGS[decimal])), cells.values, None)
+    texts = pc.if_else(pa.array(_spelled(cells, decimal)), cells.amounts, None)
     if decimal:
         texts = pc.replace_substring_regex(texts, f"[{_THOUSANDS[decimal]}]", "")
         texts = pc.replace_substring(texts, ",", ".")
@@ -59,10 +84,11 @@ def looks_numeric(cells: Cells) -> bool:
     return len(units.field("unit").unique()) == 1
 
 
-def check_points(cells: Cells) -> None:
-    """In a file with semicolons, 1.234 may well be over a thousand."""
-    grouped = cells.matching(r"-?[1-9]\d{0,2}\.\d{3}")
-    if grouped.any() and (grouped | cells.matching(r"-?\d{1,3}") == cells.present).all():
+def check_points(cells: Cells, separator: str | None) -> None:
+    """In a file with semicolons and no known decimal mark, 1.234 may well be over a thousand."""
+    if separator != ";" or cells.spelling.decimal:
+        return
+    if (grouped := cells.matching(r"-?[1-9]\d{0,2}\.\d{3}", cells.amounts)).any():
         raise cells.fault(
             grouped,
             "which is ambiguous: pass --decimal point if it is a fraction, or --decimal comma if "
@@ -76,8 +102,7 @@ def not_a_number(cells: Cells, unread: np.ndarray, otherwise: str = "") -> Value
     fixes = [
         f"--decimal {decimal} if its numbers are written like {example}"
         for decimal, example in examples.items()
-        if decimal != cells.spelling.decimal
-        and cells.matching(_SPELLINGS[decimal])[unread.argmax()]
+        if decimal != cells.spelling.decimal and _spelled(cells, decimal)[unread.argmax()]
     ]
     if fixes:
         fix = "pass " + ", or ".join(fixes)

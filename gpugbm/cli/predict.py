@@ -43,6 +43,7 @@ def predict(
     from gpugbm.cli.output import open_output
 
     values = options.parameter_values(parameters)
+    out = None if out == Path("-") else out
     if out is not None:
         options.check_output(out, model, data)
     estimator, added = options.model_for_prediction(model, values), ["prediction"]

@@ -75,7 +75,8 @@ def train(
     model.fit(examples.features, examples.targets, examples.weights, groups=examples.groups)
     model.file_settings_ = {
         "target": target,
-        "decimal": spelling.decimal,
+        "separator": file.separator,
+        "decimal": reader.spelling.decimal,
         "missing": spelling.missing,
         "date_formats": reader.inference.date_formats,
     }

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpugbm.cli.cells import Spelling
-from gpugbm.cli.conforming import ColumnReader, model_batches
+from gpugbm.cli.conforming import Kind, model_batches
 from gpugbm.cli.datafile import DataFile
 from gpugbm.cli.examples import checked_numbers, is_present
 from gpugbm.cli.scores import raw_scores
@@ -47,18 +47,16 @@ def scored_rows(
     classes = pa.array(model.classes_) if isinstance(model, GBMClassifier) else None
     kind = NUMBERS if classes is None else kind_of(classes)
     levels = list(map(str, model.classes_)) if kind == TEXT else []
-    target_reader = ColumnReader(target, kind, levels, model, spelling)
-    weight_reader = ColumnReader(weight or "", NUMBERS, [], model, spelling)
+    kinds = [Kind(target, kind, levels)] + ([] if weight is None else [Kind(weight, NUMBERS)])
     parts = []
-    for features, columns, n_before in model_batches(model, data, spelling, others):
-        column, weights = target_reader.read(columns[0], n_before), np.ones(len(features))
+    for features, columns, n_before in model_batches(model, data, spelling, others, kinds):
+        column, weights = columns[0], np.ones(len(features))
         if classes is None:
             targets = checked_numbers(column, target, False, n_before)
         else:
             targets = _class_numbers(column, classes, target, n_before)
         if weight is not None:
-            column = weight_reader.read(columns[1], n_before)
-            weights = checked_numbers(column, weight, True, n_before)
+            weights = checked_numbers(columns[1], weight, True, n_before)
         parts.append((raw_scores(model, features), targets, weights))
     scores, targets, weights = map(np.concatenate, zip(*parts, strict=True))
     if not (labelled := ~np.isnan(targets)).any():
