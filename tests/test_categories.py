@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+from gpugbm.backends.cpu import grow
 from gpugbm.maths.categories import DISCOUNT, MAX_SET_LEVELS
 from tests.checks import assert_same_forest, fit_like_cpu, variant
 
@@ -123,3 +124,12 @@ def test_rows_of_weight_zero_bring_no_categories(cpu):
 def test_bad_marks(cpu, table, marks, message):
     with pytest.raises(ValueError, match=message):
         cpu.regressor(n_estimators=1, categorical_features=marks).fit(table, Y)
+
+
+@pytest.mark.parametrize("garbage", [-(2**62), 2**62])
+def test_the_search_reads_no_stale_scratch(cpu, monkeypatch, garbage):
+    """With no numeric feature, no lane of the queue is ever filled."""
+    X, y = text([*"abcd"] * 10), np.arange(40) % 4
+    expected = cpu.regressor(n_estimators=3).fit(X, y)
+    monkeypatch.setattr(grow, "aligned_empty", lambda shape, dtype: np.full(shape, garbage, dtype))
+    assert_same_forest(expected, variant(expected).fit(X, y))

@@ -78,7 +78,7 @@ def _scan(histogram: Array, queue: Array, total: Sums, scales: Scales, leader: L
     if any_lane(best >= leader.merit):
         ranks = _queued(queue, RANK) + lengths - best_left
         for lane in range(LANES):
-            if beats(best[lane], ranks[lane], leader.merit, leader.rank):
+            if lengths[lane] and beats(best[lane], ranks[lane], leader.merit, leader.rank):
                 leader = Leader(best[lane], ranks[lane])
     return leader
 
