@@ -1,12 +1,16 @@
 """Gradient boosting, as in the textbook. It knows no device."""
 
+import math
 from collections.abc import Callable
 
 from gpugbm.backends.protocol import Backend, Dataset
 from gpugbm.backends.trainer import Trainer
 from gpugbm.forest import Forest
 from gpugbm.objectives import Objective
-from gpugbm.params import Parameters
+from gpugbm.objectives.objective import weighted_mean
+from gpugbm.params import Parameters, resolved
+
+OFFSET_ROUNDS = 10
 
 
 def boost(
@@ -15,10 +19,12 @@ def boost(
     objective: Objective,
     parameters: Parameters,
     after_round: Callable[[Trainer], bool] = lambda trainer: False,
+    start: list[float] | None = None,
 ) -> Forest:
     """`after_round` returns True to stop."""
-    best_constant = objective.start(data.targets, data.weights)
-    trainer = Trainer(backend, data, objective, parameters, best_constant)
+    if start is None:
+        start = best_constant(backend, data, objective)
+    trainer = Trainer(backend, data, objective, parameters, start)
     for _ in range(parameters.n_estimators):
         trainer.compute_gradients()
         trainer.grow_trees()
@@ -26,3 +32,19 @@ def boost(
         if after_round(trainer):
             break
     return trainer.forest()
+
+
+def best_constant(backend: Backend, data: Dataset, objective: Objective) -> list[float]:
+    """With offsets there is no formula, so trees of one leaf correct a first guess."""
+    start = objective.start(data.targets, data.weights)
+    if data.offsets is None:
+        return start
+    n_moved = objective.location_outputs if len(data.offsets) == 1 else None
+    for output in range(len(start))[:n_moved]:
+        start[output] -= weighted_mean(data.offsets[output % len(data.offsets)], data.weights)
+    bare = Parameters(n_estimators=OFFSET_ROUNDS, learning_rate=1.0, max_depth=1, reg_lambda=0.0)
+    if objective.domain or objective.classifies:  # the score is a logarithm, and may overshoot
+        objective = objective._replace(longest_step=2.0)
+    rows = Dataset(*data[:5], offsets=data.offsets)
+    leaves = boost(backend, rows, objective, resolved(bare, min_child_weight=math.inf), start=start)
+    return [math.fsum([first, *leaves.value[k :: len(start)]]) for k, first in enumerate(start)]

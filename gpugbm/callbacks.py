@@ -14,6 +14,7 @@ class Round(NamedTuple):
 
     iteration: int  # from 0
     metrics: dict[str, dict[str, float]]  # by the name of the rows, then of the metric
+    phase: str = "plain"  # or, in the default fit, "trial" or "refit"
 
 
 def _is_watched() -> bool:

@@ -70,6 +70,26 @@ def _is_metric(value: Any) -> bool:
     return all(isinstance(one, str) or callable(one) for one in listed)
 
 
+def _is_monotone(value: Any) -> bool:
+    directions = list(value.values()) if isinstance(value, dict) else value
+    is_list = isinstance(directions, list | tuple | np.ndarray)
+    return is_list and all(_is_finite(one) and one in (-1, 0, 1) for one in directions)
+
+
+def _is_groups(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(
+        isinstance(group, list | tuple)
+        and all(isinstance(column, str) or _is_integer(column) for column in group)
+        for group in value
+    )
+
+
+def _is_levels(value: Any) -> bool:
+    levels = list(value) if isinstance(value, list | tuple | np.ndarray) else [value]
+    inside = all(_is_finite(level) and 0 < level < 1 for level in levels)
+    return bool(levels) and inside and sorted(set(levels)) == levels
+
+
 _NON_NEGATIVE = "a number from 0 up", lambda x: _is_finite(x) and x >= 0
 _SHARE = "a number above 0 and at most 1", lambda x: _is_finite(x) and 0 < x <= 1
 
@@ -96,6 +116,29 @@ class Parameters:
         1.0,
         *_NON_NEGATIVE,
         "The least sum of hessians in a leaf. Under squared error, a typical row counts 1.",
+    )
+    reg_alpha: float = _parameter(0.0, *_NON_NEGATIVE, "L1 penalty on leaf values.", float)
+    gamma: float = _parameter(0.0, *_NON_NEGATIVE, "The gain that a split must exceed.", float)
+    max_delta_step: float = _parameter(
+        0.0,
+        *_NON_NEGATIVE,
+        "The largest size of a leaf's value, before shrinking. 0 is no limit, or 2 where the score "
+        "is log(mean).",
+        float,
+    )
+    monotone_constraints: Any = _parameter(
+        None,
+        *_or_none("a list or a dict of -1, 0 and 1", _is_monotone),
+        "For each column, or by name or position: 1 if predictions may only rise with it, and -1 "
+        "if they may only fall.",
+        list,
+    )
+    interaction_constraints: Any = _parameter(
+        None,
+        *_or_none("a list of lists of columns", _is_groups),
+        "Columns may be on one path of a tree only if a group has them all. A column in no group "
+        "acts alone.",
+        list,
     )
     subsample: Any = _tunable(1.0, *_SHARE, "Each row's chance of being used in a round.")
     colsample_bytree: float = _parameter(
@@ -135,8 +178,9 @@ class Parameters:
     eval_metric: Any = _parameter(
         None,
         *_or_none("a name, a callable or a list of those", _is_metric),
-        "What to measure: rmse or mae; logloss, error, auc or average_precision; or a function "
-        "(y_true, y_pred). None is rmse or logloss.",
+        "What to measure: rmse, mae or the objective's name; logloss, error, auc or "
+        "average_precision; or a function "
+        "(y_true, y_pred). None is the objective's own loss.",
         list,
     )
     validation_fraction: Any = _parameter(
@@ -190,6 +234,41 @@ class Parameters:
     )
 
 
+QUANTITY_OBJECTIVES = (
+    *("squared_error", "absolute_error", "huber", "quantile"),
+    *("poisson", "gamma", "tweedie", "normal", "cross_entropy"),
+)
+# Parameters that belong to one objective.
+_OBJECTIVE_OF = {
+    "quantile": "quantile",
+    "huber_delta": "huber",
+    "tweedie_variance_power": "tweedie",
+}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RegressorParameters(Parameters):
+    objective: str = _parameter("squared_error", *_choices(*QUANTITY_OBJECTIVES), "The loss.", str)
+    quantile: Any = _parameter(
+        None,
+        *_or_none("a number between 0 and 1, or an increasing list of them", _is_levels),
+        'The levels that "quantile" predicts. None is 0.5.',
+        list,
+    )
+    huber_delta: float | None = _parameter(
+        None,
+        *_or_none("a number above 0", lambda delta: _is_finite(delta) and delta > 0),
+        'The error, in the units of y, at which "huber" turns from squared to absolute. None is 1.',
+        float,
+    )
+    tweedie_variance_power: float | None = _parameter(
+        None,
+        *_or_none("a number from 1 to 2", lambda power: _is_finite(power) and 1 <= power <= 2),
+        'The power of the mean that the variance follows under "tweedie". None is 1.5.',
+        float,
+    )
+
+
 def _is_class_weight(weights: Any) -> bool:
     if isinstance(weights, dict):
         return all(_is_finite(weight) and weight >= 0 for weight in weights.values())
@@ -198,6 +277,7 @@ def _is_class_weight(weights: Any) -> bool:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ClassifierParameters(Parameters):
+    objective: str = _parameter("log_loss", *_choices("log_loss"), "The loss.", str)
     class_weight: Any = _parameter(
         None,
         *_or_none('"balanced" or a dict of weights from 0 up', _is_class_weight),
@@ -211,6 +291,18 @@ def check_parameters(parameters: Parameters) -> None:
         value, about = getattr(parameters, parameter.name), parameter.metadata
         if not about["accepts"](value):
             raise ValueError(f"{parameter.name} must be {about['allowed']}, not {value!r}")
+    for name, objective in _OBJECTIVE_OF.items():
+        if (
+            getattr(parameters, name, None) is not None
+            and vars(parameters)["objective"] != objective
+        ):
+            raise ValueError(f'{name} is for objective="{objective}", so it would have no effect')
+
+
+def objective_settings(parameters: RegressorParameters) -> dict[str, Any]:
+    """Those that the user gave, as plain numbers."""
+    given = {name: getattr(parameters, name) for name in _OBJECTIVE_OF}
+    return {name: np.asarray(value).tolist() for name, value in given.items() if value is not None}
 
 
 def tunables(parameters: Parameters) -> dict[str, Any]:

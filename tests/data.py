@@ -40,3 +40,15 @@ def raw_table(n_rows, seed=0):
     for start, values in enumerate(columns.values()):
         values[start::40] = [None] * len(values[start::40])
     return columns, y
+
+
+def targets_for(objective, signal):
+    """Noisy targets that follow `signal`, in the objective's domain."""
+    random, mean = np.random.default_rng(2), np.exp(np.clip(signal, -3, 3))
+    if objective in ("poisson", "tweedie"):
+        return random.poisson(mean) * (
+            1.0 if objective == "poisson" else random.gamma(5, 0.2, len(mean))
+        )
+    if objective == "gamma":
+        return random.gamma(5, mean / 5)
+    return mean / (1 + mean) if objective == "cross_entropy" else signal

@@ -55,6 +55,9 @@ class NaiveBooster:
     learning_rate: float = 0.1
     reg_lambda: float = 1.0
     min_child_weight: float = 1.0
+    reg_alpha: float = 0.0
+    gamma: float = 0.0
+    max_delta_step: float = 0.0
 
     def fit(self, X, y, weights, n_classes):
         weights = np.ones(len(y)) if weights is None else weights
@@ -85,8 +88,14 @@ class NaiveBooster:
             scores[:, number % len(self.start)] += tree.predict(X)
         return scores
 
+    def _step(self, gradient, hessian):
+        pull = np.sign(gradient.sum()) * max(abs(gradient.sum()) - self.reg_alpha, 0)
+        limit = self.max_delta_step or np.inf
+        return np.clip(-pull / (hessian.sum() + self.reg_lambda), -limit, limit)
+
     def _worth(self, gradient, hessian):
-        return gradient.sum() ** 2 / (hessian.sum() + self.reg_lambda)
+        step, curvature = self._step(gradient, hessian), hessian.sum() + self.reg_lambda
+        return -(2 * gradient.sum() * step + curvature * step**2 + 2 * self.reg_alpha * abs(step))
 
     def _splits(self, X, gradient, hessian):
         for feature, thresholds in enumerate(self.thresholds):
@@ -99,10 +108,9 @@ class NaiveBooster:
                     yield node
 
     def _grow(self, X, gradient, hessian, depth):
-        step = -gradient.sum() / (hessian.sum() + self.reg_lambda)
-        best = Node(hessian.sum(), self.learning_rate * step)
+        best = Node(hessian.sum(), self.learning_rate * self._step(gradient, hessian))
         for node in self._splits(X, gradient, hessian) if depth < self.max_depth else ():
-            best = node if node.gain > best.gain + TIE else best
+            best = node if node.gain > max(best.gain + TIE, self.gamma) else best
         if best.feature < 0:
             return best
         left, missing = best.goes_left(X), np.isnan(X[:, best.feature])

@@ -429,3 +429,52 @@ def test_a_plain_install_works_and_a_closed_pipe_is_quiet():
         errors = process.stderr.read()
     assert reached_predictions, errors
     assert all(line.startswith("gpugbm:") and "error" not in line for line in errors.splitlines())
+
+
+def test_counts_with_an_offset(shell, refusal):
+    claims, exposure = np.arange(N_ROWS) % 3, np.round(np.sin(np.arange(N_ROWS)), 3)
+    name = write(as_text(pa.table({"area": HOUSES["area"], "price": claims, "years": exposure})))
+    shell(*TRAIN, name, "--objective", "poisson", "--offset", "Years")
+    X = HOUSES.select(["area"])
+    model = GBMRegressor(objective="poisson", n_estimators=8).fit(X, claims, offset=exposure)
+    assert column(shell("predict", "new.gbm", name)) == list(model.predict(X, exposure))
+    assert column(shell("predict", "new.gbm", name, "--offset", "")) == list(model.predict(X))
+    deviance = metrics.mean_poisson_deviance(claims, model.predict(X, exposure))
+    assert f"{deviance:.6g}" in shell("evaluate", "new.gbm", name)
+    assert "'years' (the offset" in refusal("predict", "new.gbm", "clean.csv")
+
+
+@pytest.mark.parametrize(
+    ("options", "header"),
+    [
+        (["--objective=quantile", "--quantile=0.1,0.9"], "quantile_0.1,quantile_0.9"),
+        (["--objective=normal"], "mean,standard_deviation"),
+    ],
+)
+def test_several_outputs_get_a_column_each(shell, options, header):
+    shell(*TRAIN, "clean.csv", *options)
+    names, *rows = csv.reader(io.StringIO(shell("predict", "new.gbm", "clean.csv")))
+    assert ",".join(names) == header
+    assert (np.array(rows, float) == load("new.gbm").predict(FEATURES)).all()
+
+
+def test_constraints_are_given_by_name(shell):
+    groups = ["--interaction-constraints", "city,AREA", "--interaction-constraints", "code"]
+    shell(*TRAIN, "clean.csv", "--monotone-constraints", "Area=1,garden=-1", *groups)
+    model = load("new.gbm")
+    assert model.monotone_constraints == {"area": 1, "garden": -1}
+    assert model.interaction_constraints == [["city", "area"], ["code"]]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--objective=huber", "--task=classification"], "for --task regression"),
+        (["--quantile=0.5"], 'for objective="quantile"'),
+        (["--objective=quantile", "--quantile=high"], "--quantile"),
+        (["--monotone-constraints=area"], "--monotone-constraints"),
+        (["--offset=area"], "no finite number in data row 6"),
+    ],
+)
+def test_senseless_objective_options_are_refused(refusal, options, cause):
+    assert cause in refusal(*TRAIN, "clean.csv", *options)

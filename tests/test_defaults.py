@@ -13,6 +13,7 @@ from gpugbm import load
 from gpugbm.fitting import plan
 from gpugbm.fitting.folds import Rows
 from gpugbm.params import Parameters
+from gpugbm.tables.sources import Source
 from tests.checks import assert_same_forest, fit_like_cpu, variant
 from tests.data import base, mixed, raw_table
 
@@ -93,8 +94,9 @@ def test_rows_in_time_order_are_judged_on_the_last(cpu):
 
 
 def test_groups_are_held_out_whole(cpu):
-    """A row's twins give its target away, unless they are held out with it."""
+    """A row's near twins give its target away, unless they are held out with it."""
     X, y = base(150)[0].repeat(4, axis=0), np.random.default_rng(1).normal(size=150).repeat(4)
+    X = np.column_stack([X, np.arange(600) % 4])
     leaky, grouped = (cpu.regressor().fit(X, y, groups=one) for one in (None, np.arange(600) // 4))
     assert (
         leaky.out_of_sample_.residuals.std() < 0.5 < 0.85 < grouped.out_of_sample_.residuals.std()
@@ -155,14 +157,68 @@ def test_a_huge_table_keeps_its_one_trial(cpu, monkeypatch):
     assert model.score(*base(seed=1)) > 0.97
 
 
-@pytest.mark.parametrize("n_classes", [0, 100])
-def test_larger_tables_try_less(n_classes):
-    plans = [
-        plan.make_plan(
-            Parameters(), Rows(10**power, None, None, False, 0), 30 * 10**power, n_classes
-        )
-        for power in range(2, 9)
-    ]
+@pytest.mark.parametrize("n_outputs", [1, 30])
+def test_larger_tables_try_less(n_outputs):
+    def plan_for(n_rows):
+        source, rows = Source(n_rows, 30, None, None, None), Rows(n_rows, None, None, False, 0)
+        return plan.make_plan(Parameters(), rows, source, plan.Loss(n_outputs, 1.0))
+
+    plans = [plan_for(30 * 10**power) for power in range(8)]
     models = [len(one.trials) * one.n_members for one in plans]
     assert models == sorted(models, reverse=True)
     assert (models[0], models[-1], plans[-1].refit_rounds) == (30, 1, 0)
+
+
+@pytest.mark.parametrize("n_flagged", [1, 2, 3])
+def test_a_few_outliers_do_not_stop_the_trials(cpu, n_flagged):
+    (X, y), flags = base(), np.arange(2000) % 701 == 5
+    flags &= np.cumsum(flags) <= n_flagged
+    model = cpu.regressor().fit(np.column_stack([X, flags]), np.where(flags, 1e6, y))
+    X_new, y_new = base(seed=1)
+    assert model.score(np.column_stack([X_new, np.zeros(2000)]), y_new) > 0.97
+
+
+@pytest.mark.parametrize("row", range(4))
+def test_one_huge_weight_does_not_stop_the_trials(cpu, row):
+    weights = np.where(np.arange(2000) == row, 1e7, 1)
+    assert cpu.regressor().fit(*base(), weights).score(*base(seed=1)) > 0.97
+
+
+def test_infinities_in_a_small_table(cpu):
+    x = np.concatenate([np.linspace(-1, 1, 100), np.repeat([np.inf, -np.inf, np.nan], 25)])
+    y = np.repeat([0, 5, -5, 9], [100, 25, 25, 25])
+    assert_allclose(cpu.regressor().fit(x[:, None], y).predict(x[:, None]), y, atol=0.1)
+
+
+def test_a_shift_in_the_last_rows_does_not_stop_the_trials(cpu):
+    X, y = base(2400)
+    X, y = np.column_stack([X, np.arange(2400)]), y + 10 * (np.arange(2400) >= 1600)
+    assert cpu.regressor(holdout="last").fit(X[:2000], y[:2000]).score(X[2000:], y[2000:]) > 0.9
+
+
+def test_copies_of_a_row_are_held_out_together(device, request):
+    if device.kind == "emulator":
+        request.getfixturevalue("short")
+    X, y = base(300)[0].repeat(3, axis=0), np.random.default_rng(1).integers(2, size=300).repeat(3)
+    model = fit_like_cpu(device.classifier(), X, y)
+    assert log_loss(np.arange(300) % 2, model.predict_proba(base(300, seed=1)[0])) < 0.71
+
+
+def test_repeated_categories_are_not_copies(cpu):
+    codes = np.random.default_rng(0).permutation(np.arange(300).repeat(20))
+    X, y = pd.DataFrame({"a": codes.astype(str), "b": (codes * 7).astype(str)}), np.sin(codes)
+    assert cpu.regressor().fit(X[:5000], y[:5000]).score(X[5000:], y[5000:]) > 0.95
+
+
+def test_callbacks_can_read_every_set_in_every_phase(cpu):
+    seen, (X, y) = [], base(200)
+    model = cpu.regressor(callbacks=[seen.append]).fit(X, y, eval_set=[base(50, seed=1)])
+    assert_same_forest(model, cpu.regressor().fit(X, y))
+    assert all(this.metrics["validation_0"]["rmse"] > 0 for this in seen)
+    judged = {(this.phase, this.metrics["holdout"]["rmse"] > 0) for this in seen}
+    assert judged == {("trial", True), ("refit", False)}
+
+
+def test_a_holdout_too_small_for_a_row_is_refused(cpu):
+    with pytest.raises(ValueError, match="holds none of these rows out"):
+        cpu.classifier(validation_fraction=0.001).fit(*mixed(400, 3, 2))

@@ -165,7 +165,7 @@ def test_callbacks_see_each_round_and_can_stop_the_fit(device):
     callbacks = [lambda round_: round_.iteration == 2, seen.append]
     model = device.regressor(n_estimators=9, max_depth=1, callbacks=callbacks)
     errors = model.fit(*data, eval_set=[data]).evals_result_["validation_0"]["rmse"]
-    assert seen == [(k, {"validation_0": {"rmse": errors[k]}}) for k in range(3)]
+    assert seen == [(k, {"validation_0": {"rmse": errors[k]}}, "plain") for k in range(3)]
     assert_same_forest(model, device.regressor(n_estimators=3, max_depth=1).fit(*data))
     assert model.best_iteration_ == 2
 

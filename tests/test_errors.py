@@ -18,6 +18,12 @@ BAD_PARAMETERS = {
     "max_bin": [1, 257],
     "reg_lambda": [-1, np.nan],
     "min_child_weight": [-1, np.inf],
+    "reg_alpha": [-1, None],
+    "gamma": [-1, np.inf],
+    "max_delta_step": [-1],
+    "monotone_constraints": ["(1,0)", [2], {"a": 0.5}],
+    "interaction_constraints": [[0, 1], [[0.5]]],
+    "objective": ["poisson", None],
     "subsample": [0, 1.1, np.nan],
     "colsample_bytree": [0, 2, "auto"],
     "colsample_bynode": [-0.5, 2, "sqrt"],
@@ -85,7 +91,7 @@ def test_bad_input(device, message):
 @pytest.mark.parametrize(
     ("estimator", "y", "message"),
     [
-        (GBMRegressor, spoiled(Y, 1e200), r"1e\+200 at row 3: targets must lie within"),
+        (GBMRegressor, spoiled(Y, 1e200), r"1e\+200 at row 3: every value must lie within"),
         (GBMRegressor, spoiled(Y.astype(object), "many"), "many at row 3: it must hold numbers"),
         (GBMRegressor, spoiled(Y.astype(object), None), "None at row 3"),
         (GBMRegressor, np.ma.array(Y, mask=spoiled(0 * Y, 1)), "NaN at row 3"),

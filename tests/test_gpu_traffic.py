@@ -30,7 +30,7 @@ def cost_of_a_round(emulated, model, X, y):
 def test_a_round_is_three_graphs_and_no_wait(emulated, n_classes, depth):
     model = (emulated.classifier if n_classes else emulated.regressor)(max_depth=depth)
     assert cost_of_a_round(emulated, model, *mixed(300, 3, n_classes)) == {
-        "launches": 5 * depth + 6,
+        "launches": 5 * depth + 7,
         "graph_launches": 3,
         "syncs": 0,
         "uploads": 0,

@@ -17,7 +17,8 @@ from scipy import sparse
 import gpugbm
 from gpugbm.compiler.arguments import describe
 from gpugbm.compiler.ptx import kernel_ptx
-from tests.data import mixed
+from gpugbm.params import QUANTITY_OBJECTIVES
+from tests.data import mixed, targets_for
 from tests.devices import cuda_module, emulated_gpu
 
 REGISTERS_PER_BLOCK = 65_536
@@ -38,13 +39,25 @@ def use_every_kernel(gpu):
             model.fit(table, y, eval_set=[(table, y)]).apply(table)
         codes = np.arange(50)[:, None] % 5
         model.set_params(categorical_features=[0]).fit(codes, y).predict(codes)
+    X, y = mixed(400, 4)
+    gpu.regressor(n_estimators=1, early_stopping_rounds=1).fit(X, y)
+    for name in QUANTITY_OBJECTIVES:
+        levels = [0.2, 0.8] if name == "quantile" else None
+        model = gpu.regressor(n_estimators=1, max_depth=2, objective=name, quantile=levels)
+        model.set_params(monotone_constraints={0: 1})
+        model.fit(X[:50], targets_for(name, y[:50]), eval_set=[(X[:2], [0.5, 0.5])]).predict(X[:2])
 
 
 def function_names(kind):
     if isinstance(kind, tuple):
         return [name for member in kind for name in function_names(member)]
-    is_sparse = inspect.isclass(kind) and kind.__name__.startswith("Sparse")
-    return [kind.__name__] if inspect.isfunction(kind) or is_sparse else []
+    if inspect.isfunction(kind):
+        is_shared = kind.__name__ in ("_derivatives", "_loss")  # by several objectives
+        return [
+            f"{kind.__module__.rpartition('.')[2]}{kind.__name__}" if is_shared else kind.__name__
+        ]
+    is_variant = inspect.isclass(kind) and kind.__name__.startswith(("Sparse", "Bound"))
+    return [kind.__name__] if is_variant else []
 
 
 @cache

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import logsumexp
 
 from gpugbm.maths.elementary import clamp, exp, log, nearest_integer
 from gpugbm.maths.fixed_point import (
@@ -17,8 +16,6 @@ from gpugbm.maths.fixed_point import (
 )
 from gpugbm.maths.hashing import random_bits, stratified_row
 from gpugbm.maths.keys import MISSING_KEY, key_of, value_of
-from gpugbm.objectives import BINARY_LOG_LOSS, MULTICLASS_LOG_LOSS, SQUARED_ERROR
-from gpugbm.objectives.objective import empty_summary
 from gpugbm.params import MAX_ROWS
 
 pytestmark = pytest.mark.usefixtures("private_cache")
@@ -82,39 +79,3 @@ def test_exact_sum_ignores_order(device, unit):
     values = unit * np.random.default_rng(0).lognormal(0, 2, 1000)
     assert exact_sum(device.array(values)) == exact_sum(np.sort(values))
     assert exact_sum(values) == pytest.approx(values.sum(), rel=1e-12, abs=0)
-
-
-# objective, outputs, loss(scores, target), the factor on its hessian
-LOSSES = {
-    "squared error": (SQUARED_ERROR, 1, lambda s, t: (s[0] - t) ** 2 / 2, 1),
-    "binary": (BINARY_LOG_LOSS, 1, lambda s, t: np.logaddexp(0, s[0]) - t * s[0], 1),
-    "multiclass": (MULTICLASS_LOG_LOSS, 4, lambda s, t: logsumexp(s) - s[int(t)], 2),
-}
-
-
-def derivatives(objective, scores, target):
-    summary = empty_summary()
-    for score in scores:
-        summary = objective.summarise(summary, score)
-    return [objective.derivatives(s, target, output, summary) for output, s in enumerate(scores)]
-
-
-@pytest.mark.parametrize("name", LOSSES)
-def test_derivatives_match_numerical_ones(name):
-    (objective, n_outputs, loss, factor), step = LOSSES[name], 1e-4
-    for row, scores in enumerate(np.random.default_rng(0).normal(0, 3, (20, n_outputs))):
-        target = float(row % max(n_outputs, 2))
-        for output, (gradient, hessian) in enumerate(derivatives(objective, scores, target)):
-            nudge = step * np.eye(n_outputs)[output]
-            low, middle, high = (loss(scores + side * nudge, target) for side in (-1, 0, 1))
-            assert gradient == pytest.approx((high - low) / (2 * step), abs=1e-7)
-            assert hessian == pytest.approx(factor * (high - 2 * middle + low) / step**2, abs=1e-5)
-
-
-@pytest.mark.parametrize("name", LOSSES)
-def test_the_start_is_the_best_constant(name):
-    (objective, n_outputs, _, _), random = LOSSES[name], np.random.default_rng(0)
-    targets, weights = 1.0 * random.integers(0, max(n_outputs, 2), 50), random.lognormal(size=50)
-    start = objective.start(targets, weights)
-    gradients = np.array([derivatives(objective, start, target) for target in targets])[..., 0]
-    assert_allclose(weights @ gradients, 0, atol=1e-12)

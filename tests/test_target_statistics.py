@@ -121,3 +121,12 @@ def test_the_holdout_is_not_flattered(cpu):
     model = cpu.regressor(n_estimators=200, early_stopping_rounds=20, validation_fraction=0.3)
     best_possible = np.sqrt(1 + 1 / 5)
     assert min(model.fit(X, y).evals_result_["holdout"]["rmse"]) > best_possible
+
+
+@pytest.mark.parametrize("n_levels", [63, 130])
+def test_levels_that_only_interact_are_learnt(device, n_levels):
+    X, effects = levels(n_levels, 60)
+    X["size"] = np.random.default_rng(1).normal(size=len(X))
+    y, cut = np.sign(effects) * X["size"], 45 * n_levels
+    model = fit_at_full_size(device, device.regressor(n_estimators=100), X[:cut], y[:cut])
+    assert model.score(X[cut:], y[cut:]) > 0.7

@@ -4,7 +4,14 @@ import json
 from dataclasses import fields
 from pathlib import Path
 
-from gpugbm.params import MAX_CLASSES, MAX_COLUMNS, MAX_ROWS, ClassifierParameters
+from gpugbm.params import (
+    MAX_CLASSES,
+    MAX_COLUMNS,
+    MAX_ROWS,
+    ClassifierParameters,
+    Parameters,
+    RegressorParameters,
+)
 
 PAGE = Path(__file__).resolve().parents[1] / "parameters.md"
 
@@ -13,8 +20,8 @@ TEMPLATE = """\
 
 # Parameters
 
-`GBMRegressor` and `GBMClassifier` take the same parameters, all by keyword, except that only the
-classifier has `class_weight`. `fit` checks them, and raises a `ValueError` that names the parameter
+`GBMRegressor` and `GBMClassifier` take the same parameters, all by keyword, except where one of
+them is named. `fit` checks them, and raises a `ValueError` that names the parameter
 and what it allows.
 
 Giving `n_estimators` a number asks for plain boosting: each parameter left at `"auto"` then has the
@@ -35,16 +42,27 @@ A fit takes at most {max_rows:,} rows, {max_columns:,} columns and {max_classes:
 """
 
 
+_KINDS = {" (regressor)": RegressorParameters, " (classifier)": ClassifierParameters}
+
+
 def literal(value: object) -> str:
     return f"`{json.dumps(value) if isinstance(value, str) else value}`"
 
 
 def page_text() -> str:
     rows = []
-    for parameter in fields(ClassifierParameters):
+    shared = fields(Parameters)
+    own = [(kind, one) for kind in _KINDS for one in fields(_KINDS[kind])[len(shared) :]]
+    for kind, parameter in [*own, *(("", one) for one in shared)]:
         name, about = parameter.name, parameter.metadata
         plain = literal(about["plain"]) if "plain" in about and name != "n_estimators" else ""
-        cells = [f"`{name}`", literal(parameter.default), plain, about["allowed"], about["help"]]
+        cells = [
+            f"`{name}`{kind}",
+            literal(parameter.default),
+            plain,
+            about["allowed"],
+            about["help"],
+        ]
         row = f"| {' | '.join(cells)} |"
         rows.append(row.replace("<", r"\<").replace("*", r"\*"))
     return TEMPLATE.format(

@@ -149,7 +149,7 @@ def make_dataset(
         bins, features = bin_sparse(backend, kept, max_bins)
     else:
         bins, features = _bin_dense(backend, table, labels, levels or {}, max_bins, seed)
-    return Dataset(bins, features, labels.targets, labels.weights, seed)
+    return Dataset(bins, features, labels.targets, labels.weights, seed, offsets=labels.offsets)
 
 
 def bin_like(backend: Backend, data: Dataset, table: Table, kept_rows: Array) -> Bins:

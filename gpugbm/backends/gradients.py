@@ -28,6 +28,7 @@ class Examples(NamedTuple):
     targets: Array  # (rows,)
     weights: Array  # (rows,), or empty if all are 1
     folds: Array  # (rows,), or empty if no row is held out
+    constants: Array  # the objective's
     n_outputs: int  # of one member
     subsample: float
     seed: int
@@ -46,6 +47,8 @@ class Gradients(NamedTuple):
 
 class Settings(NamedTuple):
     reg_lambda: float
+    reg_alpha: float
+    longest_step: float
     min_child_weight: float
     learning_rate: float
     seed: int
@@ -70,7 +73,8 @@ def row_weight(examples: Examples, member: int, salt: int, row: int) -> float:
 
 
 def weighted(plain: Derivatives, weight: float) -> Derivatives:
-    return Derivatives(clamp(plain.gradient * weight, DERIVATIVE_LIMIT), plain.hessian * weight)
+    gradient, hessian = plain.gradient * weight, plain.hessian * weight
+    return Derivatives(clamp(gradient, DERIVATIVE_LIMIT), clamp(hessian, DERIVATIVE_LIMIT))
 
 
 def magnitude(value: float) -> int:

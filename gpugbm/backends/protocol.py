@@ -11,8 +11,10 @@ from gpugbm.backends.trees import Trees
 from gpugbm.compiler.arguments import Array
 from gpugbm.forest import Routes
 from gpugbm.maths.candidates import Candidates
+from gpugbm.maths.rules import Rules
 from gpugbm.objectives import Objective
 from gpugbm.tables.bins import Bins, DenseBins, Edges, Features
+from gpugbm.tables.constraints import Constraints
 from gpugbm.tables.matrix import Table
 
 # Work with its arguments bound. Calling it again does it again, on what the arrays then hold.
@@ -32,6 +34,7 @@ class Labels(NamedTuple):
     targets: Array  # float64
     weights: Array | None  # float64, positive, with median 1
     kept_rows: Array  # int32: their positions in the table; empty if they are all of it
+    offsets: Array | None = None  # float64, (1 or outputs, rows): added to the raw scores
 
 
 class Dataset(NamedTuple):
@@ -47,7 +50,9 @@ class Dataset(NamedTuple):
     seed: int
     folds: Array | None = None  # uint8
     n_members: int = 1
-    watched: tuple[tuple[Bins, int], ...] = ()  # other tables to keep scores for, and their rows
+    watched: tuple[tuple[Bins, Labels], ...] = ()  # other tables to keep scores for
+    offsets: Array | None = None
+    constraints: Constraints = Constraints()
 
 
 class Growth(NamedTuple):
@@ -56,6 +61,7 @@ class Growth(NamedTuple):
     gradients: Gradients
     trees: Trees
     candidates: Candidates
+    rules: Rules
     max_depth: int
 
 

@@ -1,5 +1,8 @@
 """The state of a fit on its device, and the three steps of a round."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from gpugbm.backends.gradients import (
@@ -12,6 +15,8 @@ from gpugbm.backends.gradients import (
     write_entry,
 )
 from gpugbm.backends.history import History
+from gpugbm.backends.leaf_values import leaf_value_steps
+from gpugbm.backends.monotone import Span, make_monotone
 from gpugbm.backends.protocol import Backend, Dataset, Growth, Step
 from gpugbm.backends.trees import (
     Trees,
@@ -25,6 +30,7 @@ from gpugbm.compiler.arguments import Array, Records
 from gpugbm.forest import Forest
 from gpugbm.maths.candidates import Candidates
 from gpugbm.maths.fixed_point import OCTAVES, SMALL_DATA_ROWS, Derivatives, Scales, fine_bits
+from gpugbm.maths.rules import NO_COLUMN, BoundRules, FreeRules, Rules
 from gpugbm.maths.splits import Node
 from gpugbm.objectives import Objective
 from gpugbm.params import Parameters
@@ -69,10 +75,43 @@ def _candidates(backend: Backend, features: Features, parameters: Parameters) ->
     )
 
 
-def _constant_scores(backend: Backend, base_scores: list[float], n_rows: int) -> Array:
-    scores = backend.xp.empty((len(base_scores), n_rows), np.float64)
+def _rules(
+    backend: Backend, data: Dataset, objective: Objective, parameters: Parameters, trees: Trees
+) -> Rules:
+    (directions, memberships), columns = data.constraints, data.features.columns
+    penalties = float(parameters.reg_alpha), float(parameters.gamma)
+    if not (any(penalties) or parameters.max_delta_step) and directions is memberships is None:
+        return FreeRules(0)
+    n_outputs, capacity = trees.nodes.shape
+    signs = np.zeros((data.n_members, n_outputs // data.n_members, len(columns)), np.int8)
+    if directions is not None:
+        signs[:, : objective.location_outputs] = directions[columns]
+    words = np.empty((len(columns), 0), np.int64) if memberships is None else memberships[columns]
+    # A refitted leaf is not in the gradients' units, so there the limit waits for the refit.
+    longest = 0 if objective.leaf_quantiles else parameters.max_delta_step
+    return BoundRules(
+        *penalties,
+        float(longest or math.inf),
+        backend.to_device(signs.reshape(n_outputs, -1)),
+        backend.to_device(np.ascontiguousarray(words)),
+        backend.xp.empty((n_outputs, capacity, 2), np.float64),
+        backend.xp.full((n_outputs, capacity, words.shape[1]), NO_COLUMN, np.int64),  # every bit
+    )
+
+
+def add_offsets(scores: Array, offsets: Array | None, objective: Objective) -> None:
+    """`scores` is (..., outputs, rows)."""
+    if offsets is not None:
+        scores[..., : objective.location_outputs if len(offsets) == 1 else None, :] += offsets
+
+
+def _first_scores(
+    backend: Backend, objective: Objective, base_scores: list[float], rows: Any, n_members: int = 1
+) -> Array:
+    scores = backend.xp.empty((n_members, len(base_scores), len(rows.targets)), np.float64)
     scores[...] = backend.to_device(np.array(base_scores))[:, None]
-    return scores
+    add_offsets(scores, rows.offsets, objective)
+    return scores.reshape(-1, len(rows.targets))
 
 
 def _gradient_steps(
@@ -105,13 +144,16 @@ class Trainer:
         self._base_scores, self._features = base_scores * data.n_members, data.features
         n_outputs, n_rows = shape = len(self._base_scores), len(data.targets)
         capacity = node_capacity(n_rows, int(parameters.max_depth))
-        self.scores = _constant_scores(backend, self._base_scores, n_rows)
-        self.watched_scores = [_constant_scores(backend, base_scores, n) for _, n in data.watched]
+        self.scores = _first_scores(backend, objective, base_scores, data, data.n_members)
+        self.watched_scores = [
+            _first_scores(backend, objective, base_scores, labels) for _, labels in data.watched
+        ]
         examples = Examples(
             self.scores,
             data.targets,
             xp.empty(0, np.float64) if data.weights is None else data.weights,
             xp.empty(0, np.uint8) if data.folds is None else data.folds,
+            backend.to_device(np.array(objective.constants(data.targets, data.weights), float)),
             len(base_scores),
             float(parameters.subsample),
             data.seed,
@@ -119,6 +161,8 @@ class Trainer:
         )
         settings = Settings(
             float(parameters.reg_lambda),
+            float(parameters.reg_alpha),
+            float(parameters.max_delta_step or objective.longest_step),
             float(parameters.min_child_weight),
             float(parameters.learning_rate),
             data.seed,
@@ -129,14 +173,24 @@ class Trainer:
         gradients = _empty_gradients(backend, *shape)
         trees = _empty_trees(backend, gradients, capacity)
         candidates = _candidates(backend, data.features, parameters)
-        growth = Growth(gradients, trees, candidates, int(parameters.max_depth))
+        rules = _rules(backend, data, objective, parameters, trees)
+        growth = Growth(gradients, trees, candidates, rules, int(parameters.max_depth))
+        valuing = leaf_value_steps(backend, objective, examples, gradients, trees, settings)
+        if data.constraints.directions is not None and isinstance(rules, BoundRules):
+            spans = Records.empty(xp, Span, n_outputs, capacity)
+            arguments = trees, gradients.scales, rules.directions, spans
+            valuing.append(backend.each_alone(make_monotone, n_outputs, *arguments))
         self._history = history = History(backend, n_outputs, capacity)
 
         self.compute_gradients = backend.chain(
             _gradient_steps(backend, objective, examples, gradients, settings)
         )
         self.grow_trees = backend.chain(
-            [each(plant_root, (1, n_outputs), trees, gradients.scales), *backend.grow(data, growth)]
+            [
+                each(plant_root, (1, n_outputs), trees, gradients.scales),
+                *backend.grow(data, growth),
+                *valuing,
+            ]
         )
         batch = examples.rounds, history.batch, history.batch_sizes
         self.add_shrunk_trees = backend.chain(

@@ -4,13 +4,13 @@ Threads claim node numbers as they come, so the numbers differ from run to run. 
 the nodes in order.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpugbm.backends.gradients import Settings
 from gpugbm.compiler.arguments import Array, Int32
 from gpugbm.compiler.primitives import atomic_add, to_float
 from gpugbm.maths.candidates import child_salt
-from gpugbm.maths.fixed_point import Scales, entry_row
+from gpugbm.maths.fixed_point import Scales, Sums, entry_row
 from gpugbm.maths.hashing import random_bits
 from gpugbm.maths.splits import (
     Node,
@@ -18,8 +18,6 @@ from gpugbm.maths.splits import (
     can_split,
     goes_right,
     leaf_node,
-    leaf_value,
-    split_gain,
     unrank,
 )
 from gpugbm.tables.bins import Bins
@@ -58,17 +56,25 @@ def plant_root(_: int, output: int, trees: Trees, scales: Array) -> None:
     _make_leaf(trees, output, 0, random_bits(scales[output].salt, -2))
 
 
-def apply_split(trees: Trees, output: int, index: int, split: Split, scales: Scales) -> bool:
+def apply_split(
+    trees: Trees, output: int, index: int, split: Split, scales: Scales, rules: Any
+) -> bool:
     """Give a leaf two children if that gains anything. True if one of them may split in turn."""
-    gain = split_gain(split, scales)
+    judge = rules.judge(output, index, Sums(split.total_gradient, split.total_hessian), scales)
+    gain, feature = judge.gain(split), unrank(split.rank)[0]
     if not gain > 0.0:
         return False
     left = atomic_add(trees.sizes, output, 2)
-    trees.nodes[output, index] = Node(left, unrank(split.rank)[0], split.rule)
+    trees.nodes[output, index] = Node(left, feature, split.rule)
+    rules.hand_down(judge, output, left, feature, split)
     trees.amounts[output, index] = gain / scales.gradient * scales.hessian / scales.gradient
     for side in range(2):
         _make_leaf(trees, output, left + side, child_salt(trees.salts[output, index], side))
     return can_split(max(split.left_hessian, split.total_hessian - split.left_hessian), scales)
+
+
+def leaf_cover(trees: Trees, output: int, index: int, scales: Scales) -> float:
+    return to_float(trees.sums[output, 2 * index + 1]) / scales.fine_hessian
 
 
 def finish_node(
@@ -81,15 +87,13 @@ def finish_node(
     batch: Array,
     batch_sizes: Array,
 ) -> None:
-    """Give a leaf its value, and copy the node to the batch that the host will fetch."""
+    """Shrink a leaf's value, and copy the node to the batch that the host will fetch."""
     if index >= trees.sizes[output]:
         return
     node, cover = trees.nodes[output, index], 0.0
     if node.left == index:
-        gradient = to_float(trees.sums[output, 2 * index]) / scales[output].fine_gradient
-        cover = to_float(trees.sums[output, 2 * index + 1]) / scales[output].fine_hessian
-        value = leaf_value(gradient, cover, settings.reg_lambda)
-        trees.amounts[output, index] = settings.learning_rate * value
+        cover = leaf_cover(trees, output, index, scales[output])
+        trees.amounts[output, index] *= settings.learning_rate
     tree = ((rounds[output] - 1) * len(rounds) + output) % len(batch)
     batch[tree, index] = FinishedNode(
         node.left, node.feature, node.rule, trees.amounts[output, index], cover

@@ -170,3 +170,8 @@ def model_batches(
             note("data row 1 has no values that the model can use: if it holds units, remove it")
         yield Batch(pa.table(features, names), columns[len(names) :], n_before)
         n_before += len(columns[0])
+
+
+def offset_column(model: GBMEstimator, given: str | None) -> str | None:
+    """The one that `train` was given, unless the user names another, or "" for none."""
+    return file_settings(model).get("offset") if given is None else given or None

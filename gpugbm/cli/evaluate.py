@@ -21,6 +21,7 @@ def evaluate(
         Option(metavar="COLUMN", help="The true values, if not the column that `train` was given."),
     ] = None,
     weight: options.Weight = None,
+    offset: options.Offset = None,
     separator: options.Separator = None,
     encoding: options.Encoding = None,
     decimal: options.Decimal = None,
@@ -30,7 +31,7 @@ def evaluate(
 ) -> None:
     """Print a model's metrics on a table that has the true values."""
     from gpugbm.cli.cells import Spelling
-    from gpugbm.cli.conforming import file_settings
+    from gpugbm.cli.conforming import file_settings, offset_column
     from gpugbm.cli.datafile import open_data
     from gpugbm.cli.scores import check_metrics, metrics_table
     from gpugbm.cli.truth import scored_rows
@@ -45,7 +46,9 @@ def evaluate(
         raise BadParameter(reason, param_hint="'--target'")
     spelling = Spelling(decimal and decimal.value, missing or [], date_format or [])
     with open_data(data, separator, encoding, [*(estimator.schema_.names or []), target]) as file:
-        scores, targets, weights = scored_rows(estimator, file, spelling, target, weight)
+        scores, targets, weights = scored_rows(
+            estimator, file, spelling, target, weight, offset_column(estimator, offset)
+        )
     report = metrics_table(estimator, scores, targets, weights, names)
     print(f"{len(targets):,} rows" + (f", weighted by {weight!r}" if weight else ""))
     print(report)

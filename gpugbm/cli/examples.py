@@ -15,6 +15,7 @@ from gpugbm.cli.text import note
 from gpugbm.tables.columns import CODES, NUMBERS, TEXT, kind_of
 
 CLASSIFICATION, REGRESSION = "classification", "regression"
+OFFSET_PURPOSE = "the offset; --offset names another, or '' for none"
 MOST_NUMBERED_CLASSES = 30
 FEWEST_LABELS_OF_IDS = 20
 
@@ -25,6 +26,7 @@ class Roles(NamedTuple):
     target: int
     weight: int | None
     groups: int | None
+    offset: int | None
     ignored: list[int]
     categorical: list[int]
     numeric: list[int]
@@ -35,6 +37,7 @@ class Examples(NamedTuple):
     targets: np.ndarray
     weights: np.ndarray | None
     groups: np.ndarray | None
+    offsets: np.ndarray | None
 
     def where(self, mask: np.ndarray) -> "Examples":
         if mask.all():
@@ -68,6 +71,18 @@ def checked_numbers(column: Any, name: str, is_weight: bool, n_before: int = 0) 
     return numbers
 
 
+def checked_offsets(column: Any, name: str, n_before: int = 0) -> np.ndarray:
+    if kind_of(column) not in (NUMBERS, CODES):
+        raise ValueError(f"column {name!r} must hold numbers, but holds {kind_of(column)}")
+    numbers = _plain(column).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    if (bad := ~np.isfinite(numbers)).any():
+        row = n_before + int(bad.argmax()) + 1
+        raise ValueError(
+            f"column {name!r} has no finite number in data row {row:,}: it is the offset"
+        )
+    return numbers
+
+
 def _infer_task(column: Any, name: str) -> tuple[str, str]:
     """The task, and the reason for it."""
     kind, values = kind_of(column), _plain(column)
@@ -97,7 +112,7 @@ class ExampleReader:
         self.inference = Inference(data.separator)
         self.has_read_text = False
         self._features = self._feature_positions()
-        special = [one for one in roles[:3] if isinstance(one, int)]
+        special = [one for one in roles[:4] if isinstance(one, int)]
         wanted = list(dict.fromkeys([*self._features, *special]))
         self._columns = dict(zip(wanted, data.whole(wanted), strict=True))
         if data.separator and not spelling.decimal:
@@ -110,9 +125,9 @@ class ExampleReader:
 
     def _feature_positions(self) -> list[int]:
         data, roles = self._data, self._roles
-        if roles.target in (roles.weight, roles.groups, *roles.ignored):
+        if roles.target in (*roles[1:4], *roles.ignored):
             raise ValueError(f"column {data.names[roles.target]!r} is the target, and nothing else")
-        left_out = {*roles[:3], *roles.ignored}
+        left_out = {*roles[:4], *roles.ignored}
         if clashes := {*roles.categorical, *roles.numeric} & left_out | (
             {*roles.categorical} & {*roles.numeric}
         ):
@@ -163,7 +178,10 @@ class ExampleReader:
         """The examples, the task and, if it was inferred, the reason for it."""
         names, roles = self._data.names, self._roles
         target, task, reason = self._target(task)
-        weights = groups = None
+        weights = groups = offsets = None
+        if roles.offset is not None:
+            column = self._read(roles.offset, self.inference.numbers, even_if_typed=True)
+            offsets = checked_offsets(column, names[roles.offset])
         if roles.weight is not None:
             column = self._read(roles.weight, self.inference.numbers, even_if_typed=True)
             weights = checked_numbers(column, names[roles.weight], is_weight=True)
@@ -180,4 +198,4 @@ class ExampleReader:
             note(f"left out {(~labelled).sum():,} row(s) with no {names[roles.target]!r}")
         filler = target[int(labelled.argmax())]  # keeps integers and booleans what they are
         targets = target.fill_null(filler).to_numpy(zero_copy_only=False)
-        return Examples(features, targets, weights, groups).where(labelled), task, reason
+        return Examples(features, targets, weights, groups, offsets).where(labelled), task, reason

@@ -13,9 +13,26 @@ from typer import Argument, BadParameter, Option
 
 from gpugbm.devices import Job, backend_for_fit
 from gpugbm.estimators import GBMClassifier, GBMRegressor, load
-from gpugbm.params import AUTO, ClassifierParameters, check_parameters
+from gpugbm.params import AUTO, ClassifierParameters, RegressorParameters, check_parameters
 
-_PARAMETERS = {one.name: one for one in fields(ClassifierParameters) if one.metadata["kind"]}
+_ALL = (*fields(ClassifierParameters), *fields(RegressorParameters))
+_PARAMETERS = {one.name: one for one in _ALL if one.metadata["kind"]}
+
+
+# Lists that are not of names: how they are shown in the help, and read.
+_LISTS = {
+    "quantile": ("LEVELS", "Repeat it, or use commas."),
+    "monotone_constraints": ("NAME=SIGN", "Repeat it, or use commas: age=1,price=-1."),
+    "interaction_constraints": ("NAMES", "Repeat it for each group, with commas within one."),
+}
+_LIST_READERS: dict[str, Callable[[list[str]], Any]] = {
+    "eval_metric": lambda texts: ",".join(texts).split(","),
+    "quantile": lambda texts: [float(level) for level in ",".join(texts).split(",")],
+    "monotone_constraints": lambda texts: {
+        name: int(sign) for name, sign in (one.rsplit("=", 1) for one in ",".join(texts).split(","))
+    },
+    "interaction_constraints": lambda texts: [[text] for text in texts],
+}
 
 
 class DecimalMark(StrEnum):
@@ -40,6 +57,10 @@ Data = Annotated[
     ),
 ]
 Weight = Annotated[str | None, Option(metavar="COLUMN", help="The column of row weights.")]
+Offset = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="The column to add to the raw scores, such as log exposure."),
+]
 Separator = Annotated[
     str | None,
     Option(metavar="TEXT", help='The character between fields, or "tab", if it is not found.'),
@@ -71,7 +92,8 @@ def _option(parameter: Field, meaning: str | None) -> inspect.Parameter:
     text = meaning or about["help"]
     kind: Any
     if about["kind"] is list:
-        kind, metavar, text = list[str] | None, "NAMES", f"{text} Repeat it, or use commas."
+        metavar, advice = _LISTS.get(parameter.name, ("NAMES", "Repeat it, or use commas."))
+        kind, text = list[str] | None, f"{text} {advice}"
     else:
         kind, metavar = str | None, {int: "INTEGER", float: "NUMBER", str: "TEXT"}[about["kind"]]
     text += "" if default is None or meaning else f" Default: {default}."
@@ -106,14 +128,12 @@ def parameter_values(options: dict[str, Any]) -> dict[str, Any]:
             continue
         about = _PARAMETERS[name].metadata
         try:
-            values[name] = text if text == AUTO else about["kind"](text)
+            values[name] = text if text == AUTO else _LIST_READERS.get(name, about["kind"])(text)
         except ValueError:
             values[name] = text
-        if not about["accepts"](values[name]):
+        if not (about["accepts"](values[name]) or (name, text) == ("objective", "log_loss")):
             allowed = about["allowed"].removeprefix("None or ").partition(" or a dict")[0]
             raise BadParameter(f"{text!r} is not {allowed}", param_hint=f"'{flag(name)}'")
-    if "eval_metric" in values:
-        values["eval_metric"] = ",".join(values["eval_metric"]).split(",")
     return values
 
 

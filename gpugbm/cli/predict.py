@@ -6,7 +6,14 @@ from typing import Annotated, Any
 from typer import BadParameter, Option
 
 from gpugbm.cli import options
-from gpugbm.estimators import GBMClassifier
+from gpugbm.estimators import GBMClassifier, GBMRegressor
+
+
+def _prediction_names(estimator: GBMRegressor | GBMClassifier) -> list[str]:
+    if isinstance(estimator, GBMClassifier) or estimator.forest_.n_outputs == 1:
+        return ["prediction"]
+    levels = estimator.objective_settings_.get("quantile")
+    return [f"quantile_{level}" for level in levels] if levels else ["mean", "standard_deviation"]
 
 
 @options.with_parameters("n_jobs", device=options.PREDICTION_DEVICE)
@@ -27,6 +34,7 @@ def predict(
     verbatim: Annotated[
         bool, Option("--verbatim", help="Put no apostrophe before text that is like a formula.")
     ] = False,
+    offset: options.Offset = None,
     separator: options.Separator = None,
     encoding: options.Encoding = None,
     decimal: options.Decimal = None,
@@ -38,15 +46,18 @@ def predict(
     import pyarrow as pa
 
     from gpugbm.cli.cells import Spelling
-    from gpugbm.cli.conforming import model_batches
+    from gpugbm.cli.conforming import Kind, model_batches, offset_column
     from gpugbm.cli.datafile import open_data
+    from gpugbm.cli.examples import OFFSET_PURPOSE, checked_offsets
     from gpugbm.cli.output import open_output
+    from gpugbm.tables.columns import NUMBERS
 
     values = options.parameter_values(parameters)
     out = None if out == Path("-") else out
     if out is not None:
         options.check_output(out, model, data)
-    estimator, added = options.model_for_prediction(model, values), ["prediction"]
+    estimator = options.model_for_prediction(model, values)
+    added, offset = _prediction_names(estimator), offset_column(estimator, offset)
     if probabilities:
         if not isinstance(estimator, GBMClassifier):
             raise BadParameter(f"{model} is a regression model", param_hint="'--probabilities'")
@@ -58,10 +69,15 @@ def predict(
         names = [file.names[position] for position in kept]
         if clashes := set(names) & set(added):
             raise BadParameter(f"the output has its own {min(clashes)!r}", param_hint="'--keep'")
-        for batch in model_batches(estimator, file, spelling, kept):
+        read = [] if offset is None else [file.position(offset, OFFSET_PURPOSE)]
+        kinds = [] if offset is None else [Kind(offset, NUMBERS)]
+        for features, others, n_before in model_batches(
+            estimator, file, spelling, read + kept, kinds
+        ):
+            offsets = None if offset is None else checked_offsets(others[0], offset, n_before)
             if probabilities:
-                chances = estimator.predict_proba(batch.features)
+                chances = estimator.predict_proba(features, offsets)
                 results = [estimator.classes_[chances.argmax(axis=1)], *chances.T]
             else:
-                results = [estimator.predict(batch.features)]
-            write(pa.table([*batch.others, *map(pa.array, results)], names + added))
+                results = list(estimator.predict(features, offsets).reshape(len(features), -1).T)
+            write(pa.table([*others[len(read) :], *map(pa.array, results)], names + added))

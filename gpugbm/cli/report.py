@@ -58,13 +58,15 @@ def _score_by_second_fit(model: GBMRegressor | GBMClassifier, examples: Examples
     if not held_out.any():
         raise ValueError("there are too few rows")
     rest, judged = examples.where(~held_out), examples.where(held_out)
-    second = clone(model).fit(rest.features, rest.targets, rest.weights, groups=rest.groups)
+    second = clone(model).fit(
+        rest.features, rest.targets, rest.weights, groups=rest.groups, offset=rest.offsets
+    )
     targets = judged.targets
     if isinstance(second, GBMClassifier):
         if unseen := sorted(set(targets) - set(second.classes_)):
             raise ValueError(f"every row of class {listed(unseen)} falls in the holdout")
         targets = np.searchsorted(second.classes_, targets)
-    scores = raw_scores(second, judged.features)
+    scores = raw_scores(second, judged.features, judged.offsets)
     return (
         f"Held-out score, on {len(targets):,} rows, of a second model fitted to the others:\n"
         + metrics_table(second, scores, targets, judged.weights, model.eval_metric)

@@ -9,19 +9,21 @@ from gpugbm.cli.text import table
 from gpugbm.estimators import GBMClassifier, GBMRegressor
 from gpugbm.estimators.weights import relative_weights
 from gpugbm.metrics import Scored, metrics_named
-from gpugbm.objectives import BINARY_LOG_LOSS, SQUARED_ERROR
-
-_OF_TWO_CLASSES = ("auc", "average_precision")
+from gpugbm.metrics.names import suitable_metrics
+from gpugbm.objectives import BINARY_LOG_LOSS
 
 
 def check_metrics(model: GBMRegressor | GBMClassifier, names: Sequence[str] | None) -> None:
-    metrics_named(names, BINARY_LOG_LOSS if isinstance(model, GBMClassifier) else SQUARED_ERROR)
+    metrics_named(
+        names, BINARY_LOG_LOSS if isinstance(model, GBMClassifier) else model._objective()
+    )
 
 
-def raw_scores(model: GBMRegressor | GBMClassifier, features: object) -> np.ndarray:
+def raw_scores(
+    model: GBMRegressor | GBMClassifier, features: object, offsets: object
+) -> np.ndarray:
     """(rows, outputs)"""
-    predict = model.decision_function if isinstance(model, GBMClassifier) else model.predict
-    return predict(features).reshape(-1, model.forest_.n_outputs)
+    return model._predict(features, offsets, lambda backend, scores: scores)
 
 
 def metrics_table(
@@ -32,12 +34,12 @@ def metrics_table(
     names: Sequence[str] | None,
 ) -> str:
     """Without `names`, all that suit the model. A class is given as its position in `classes_`."""
-    backend, objective = CpuBackend(model.n_jobs, scores.size), model._objective()
+    backend, objective = CpuBackend(model.n_jobs, scores.size), model._fitted_objective()
     weights, kept = relative_weights(backend, weights)
     if len(kept):
         scores, targets = scores[kept], targets[kept]
     varied, classifies = np.ptp(targets) > 0, isinstance(model, GBMClassifier)
-    usual = ["logloss", "error", *_OF_TWO_CLASSES * bool(varied)] if classifies else ["rmse", "mae"]
+    usual = [one.name for one in suitable_metrics(objective) if varied or not one.greater_is_better]
     rows = Scored(np.ascontiguousarray(scores.T), targets.astype(np.float64), weights)
     values = {
         metric.name: metric.bind(backend, objective, rows)()

@@ -20,6 +20,20 @@ def _names(meaning: str) -> Any:
     return Option(metavar="NAMES", help=f"{meaning} Repeat it, or use commas.")
 
 
+def _name_constrained_columns(values: dict[str, Any], file: Any) -> None:
+    """Replace names as they were typed by the file's own."""
+    if signs := values.get("monotone_constraints"):
+        values["monotone_constraints"] = {
+            file.names[file.position(name, "--monotone-constraints")]: sign
+            for name, sign in signs.items()
+        }
+    if groups := values.get("interaction_constraints"):
+        values["interaction_constraints"] = [
+            [file.names[index] for index in file.positions(group, "--interaction-constraints")]
+            for group in groups
+        ]
+
+
 @options.with_parameters()
 def train(
     data: options.Data,
@@ -29,6 +43,7 @@ def train(
     ignore: Annotated[list[str] | None, _names("Columns to leave out.")] = None,
     numeric: Annotated[list[str] | None, _names("Columns in which 007 is the number 7.")] = None,
     weight: options.Weight = None,
+    offset: options.Offset = None,
     groups: Annotated[
         str | None, Option(metavar="COLUMN", help="Rows with the same value are held out together.")
     ] = None,
@@ -47,6 +62,11 @@ def train(
     from gpugbm.cli.scores import check_metrics
 
     values = options.parameter_values(parameters)
+    if "objective" in values:
+        implied = Task.classification if values["objective"] == "log_loss" else Task.regression
+        if task not in (None, implied):
+            raise BadParameter(f"it is for --task {implied}", param_hint="'--objective'")
+        task = implied
     options.check_output(out, data)
     spelling = Spelling(decimal and decimal.value, missing or [], date_format or [])
     with open_data(data, separator, encoding, [target]) as file:
@@ -54,6 +74,7 @@ def train(
             file.position(target, "--target"),
             None if weight is None else file.position(weight, "--weight"),
             None if groups is None else file.position(groups, "--groups"),
+            None if offset is None else file.position(offset, "--offset"),
             file.positions(ignore, "--ignore"),
             file.positions(values.get("categorical_features"), "--categorical-features"),
             file.positions(numeric, "--numeric"),
@@ -61,20 +82,31 @@ def train(
         target = file.names[roles.target]
         if roles.categorical:
             values["categorical_features"] = [file.names[index] for index in roles.categorical]
+        _name_constrained_columns(values, file)
         reader = ExampleReader(file, roles, spelling)
         examples, chosen, reason = reader.read(task and task.value)
     if (decimal or missing) and not reader.has_read_text:
         raise BadParameter("--decimal and --missing are for text, and Parquet keeps its types")
     if date_format and not reader.inference.date_formats:
         raise BadParameter("no column of text has such dates", param_hint="'--date-format'")
-    if chosen == Task.regression and "class_weight" in values:
-        raise BadParameter("it is for --task classification", param_hint="'--class-weight'")
+    kind = GBMClassifier if chosen == Task.classification else GBMRegressor
+    if foreign := sorted(values.keys() - kind().get_params().keys()):
+        raise BadParameter(
+            f"it is not for --task {chosen}", param_hint=repr(options.flag(foreign[0]))
+        )
 
-    model = (GBMClassifier if chosen == Task.classification else GBMRegressor)(**values)
+    model = kind(**values)
     check_metrics(model, model.eval_metric)
-    model.fit(examples.features, examples.targets, examples.weights, groups=examples.groups)
+    model.fit(
+        examples.features,
+        examples.targets,
+        examples.weights,
+        groups=examples.groups,
+        offset=examples.offsets,
+    )
     model.file_settings_ = {
         "target": target,
+        "offset": None if roles.offset is None else file.names[roles.offset],
         "separator": file.separator,
         "decimal": reader.spelling.decimal,
         "missing": spelling.missing,

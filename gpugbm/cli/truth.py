@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from gpugbm.cli.cells import Spelling
 from gpugbm.cli.conforming import Kind, model_batches
 from gpugbm.cli.datafile import DataFile
-from gpugbm.cli.examples import checked_numbers, is_present
+from gpugbm.cli.examples import OFFSET_PURPOSE, checked_numbers, checked_offsets, is_present
 from gpugbm.cli.scores import raw_scores
 from gpugbm.cli.text import listed, note
 from gpugbm.estimators import GBMClassifier, GBMRegressor
@@ -40,6 +40,7 @@ def scored_rows(
     spelling: Spelling,
     target: str,
     weight: str | None,
+    offset: str | None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Scores, targets and weights of the rows that have a target."""
     others = [data.position(target, "the true values; --target names another")]
@@ -48,6 +49,11 @@ def scored_rows(
     kind = NUMBERS if classes is None else kind_of(classes)
     levels = list(map(str, model.classes_)) if kind == TEXT else []
     kinds = [Kind(target, kind, levels)] + ([] if weight is None else [Kind(weight, NUMBERS)])
+    if offset is not None:
+        others, kinds = (
+            [*others, data.position(offset, OFFSET_PURPOSE)],
+            [*kinds, Kind(offset, NUMBERS)],
+        )
     parts = []
     for features, columns, n_before in model_batches(model, data, spelling, others, kinds):
         column, weights = columns[0], np.ones(len(features))
@@ -57,7 +63,8 @@ def scored_rows(
             targets = _class_numbers(column, classes, target, n_before)
         if weight is not None:
             weights = checked_numbers(columns[1], weight, True, n_before)
-        parts.append((raw_scores(model, features), targets, weights))
+        offsets = None if offset is None else checked_offsets(columns[-1], offset, n_before)
+        parts.append((raw_scores(model, features, offsets), targets, weights))
     scores, targets, weights = map(np.concatenate, zip(*parts, strict=True))
     if not (labelled := ~np.isnan(targets)).any():
         raise ValueError(f"column {target!r}, the target, has no values")

@@ -41,6 +41,12 @@ _DEVICE_SCOPE = r"(atomicrmw .*) monotonic", r'\1 syncscope("device") monotonic'
 _HOST_ONLY = re.compile(r"(?!llvm\.)|llvm\.(exp[2.]|log|pow|sin|cos|tan|x86|aarch64|prefetch)")
 
 
+def needs_registers(kernel: Callable[..., None]) -> Callable[..., None]:
+    """Marks a kernel that may take all the registers that it wants."""
+    vars(kernel)["resident_blocks"] = 1
+    return kernel
+
+
 def _build(function: Callable[..., Any], kinds: tuple[Any, ...], threads: int) -> bytes:
     from gpugbm.compiler import frontend
 
@@ -49,7 +55,8 @@ def _build(function: Callable[..., Any], kinds: tuple[Any, ...], threads: int) -
     source = source.replace("alwaysinline", "alwaysinline convergent")
     words = ", ".join(f"i64 %word{index}" for index in range(len(body.parameters)))
     casts = "\n".join(_FROM_WORD[kind].format(index) for index, kind in enumerate(body.parameters))
-    resident_blocks = min(_RESIDENT_THREADS // threads, _RESIDENT_BLOCKS)
+    most_blocks = getattr(function, "resident_blocks", _RESIDENT_BLOCKS)
+    resident_blocks = min(_RESIDENT_THREADS // threads, most_blocks)
     entry = f"""
         {_SHARED_MEMORY}
         {body.declaration()} convergent

@@ -45,6 +45,9 @@ class GBMClassifier(ClassifierMixin, ClassifierParameters, GBMEstimator):
         n_classes = len(set(map(str, on_host(y[:: len(y) // 500 + 1]).tolist())))
         return n_classes if n_classes > 2 else 1
 
+    def _n_outputs(self) -> int:
+        return len(self.classes_) if len(self.classes_) > 2 else 1
+
     def _objective(self) -> Objective:
         return BINARY_LOG_LOSS if len(self.classes_) == 2 else MULTICLASS_LOG_LOSS
 
@@ -81,7 +84,7 @@ class GBMClassifier(ClassifierMixin, ClassifierParameters, GBMEstimator):
         return numbers[backend.to_device(positions)]
 
     def _probabilities(self, backend: Backend, scores: Array) -> Array:
-        convert = self._objective().probabilities
+        convert = self._objective().link
         assert convert is not None
         return convert_scores(backend, convert, scores, len(self.classes_))
 
@@ -93,29 +96,29 @@ class GBMClassifier(ClassifierMixin, ClassifierParameters, GBMEstimator):
             return backend.to_device(self.classes_)[best]
         return self.classes_[backend.to_host(best)]
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, offset: Any = None) -> Array:
         """The likeliest class of each row; a CuPy array if X is one and the labels are numbers."""
-        return self._predict(X, self._likeliest)
+        return self._predict(X, offset, self._likeliest)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """(rows, classes), in the order of `classes_`."""
-        return self._predict(X, self._probabilities)
+        return self._predict(X, offset, self._probabilities)
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Any, offset: Any = None) -> Array:
         """Raw scores: the log-odds of the second of two classes, or else (rows, classes)."""
-        return self._predict(X, _raw_scores)
+        return self._predict(X, offset, _raw_scores)
 
-    def staged_predict(self, X: Any) -> Iterator[Array]:
+    def staged_predict(self, X: Any, offset: Any = None) -> Iterator[Array]:
         """The predicted classes after each round."""
-        return self._predict_stages(X, self._likeliest)
+        return self._predict_stages(X, offset, self._likeliest)
 
-    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
+    def staged_predict_proba(self, X: Any, offset: Any = None) -> Iterator[Array]:
         """The probabilities after each round."""
-        return self._predict_stages(X, self._probabilities)
+        return self._predict_stages(X, offset, self._probabilities)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The share of rows whose class is predicted."""
         from sklearn.metrics import accuracy_score
 
-        y, predicted, sample_weight = for_scoring(y, self.predict(X), sample_weight)
+        y, predicted, sample_weight = for_scoring(y, self.predict(X, offset), sample_weight)
         return accuracy_score(y, predicted, sample_weight=sample_weight)

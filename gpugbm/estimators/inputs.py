@@ -9,6 +9,7 @@ from sklearn.exceptions import DataConversionWarning
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
 from gpugbm.devices import card_holding, imported, on_host
+from gpugbm.objectives import Objective
 from gpugbm.tables.sources import Source, host_array, open_source
 
 # Keeps gains, which are squares, within float64.
@@ -35,6 +36,7 @@ class Given(NamedTuple):
     source: Source
     y: Array
     weights: Array | None
+    offsets: Array | None
 
     def suited_to(self, backend: Backend) -> "Given":
         """Arrays that are on another device than the backend's come to the host."""
@@ -45,15 +47,32 @@ class Given(NamedTuple):
         source = self.source
         if is_elsewhere(source.card):
             source = open_source(on_host(source.numbers), None)
-        y, weights = (on_host(one) if is_elsewhere(card_holding(one)) else one for one in self[1:])
-        return Given(source, y, weights)
+        rest = (on_host(one) if is_elsewhere(card_holding(one)) else one for one in self[1:])
+        return Given(source, *rest)
 
 
-def checked_given(X: Any, y: Any, sample_weight: Any = None) -> Given:
+def checked_given(X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Given:
     source = checked_source(X)
     if sample_weight is not None:
         sample_weight = checked_vector(sample_weight, "sample_weight", source.n_rows)
-    return Given(source, checked_vector(y, "y", source.n_rows), sample_weight)
+    return Given(source, checked_vector(y, "y", source.n_rows), sample_weight, offset)
+
+
+def checked_offsets(
+    backend: Backend, offset: Any, n_rows: int, n_outputs: int, objective: Objective
+) -> Array | None:
+    """As float64 on the device, (1 or outputs, rows)."""
+    if offset is None:
+        return None
+    offset = imported(offset)
+    if backend.name != f"cuda:{card_holding(offset)}":
+        offset = host_array(on_host(offset))
+    shapes = [(n_rows,)] * (objective.location_outputs != 0) + [(n_rows, n_outputs)]
+    if offset.shape not in shapes:
+        wanted = " or ".join(map(str, shapes))
+        raise ValueError(f"offset must have the shape {wanted}, not {offset.shape}")
+    columns = [offset] if offset.ndim == 1 else [offset[:, k] for k in range(n_outputs)]
+    return backend.xp.stack([bounded_numbers(backend, column, "offset") for column in columns])
 
 
 def checked_vector(values: Any, name: str, n_rows: int) -> Array:
@@ -96,6 +115,13 @@ def finite_numbers(backend: Backend, values: Array, name: str) -> Array:
         raise ValueError(f"{name} must hold numbers, not {values.dtype}")
     numbers = backend.to_float64(values)
     refuse_first(~backend.xp.isfinite(numbers), numbers, name, "every value must be finite")
+    return numbers
+
+
+def bounded_numbers(backend: Backend, values: Array, name: str) -> Array:
+    numbers = finite_numbers(backend, values, name)
+    reason = f"every value must lie within ±{LARGEST_MAGNITUDE:g}"
+    refuse_first(backend.xp.abs(numbers) > LARGEST_MAGNITUDE, numbers, name, reason)
     return numbers
 
 

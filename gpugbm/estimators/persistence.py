@@ -21,8 +21,8 @@ _ESTIMATORS: dict[str, type[GBMRegressor | GBMClassifier]] = {
 }
 
 # Fitted attributes that are stored as they are. Not every model has the optional ones.
-_REQUIRED = ("device_", "recipe_", "evals_result_", "best_iteration_")
-_OPTIONAL = ("classes_", "feature_names_in_", "file_settings_")
+_REQUIRED = ("objective_", "device_", "recipe_", "evals_result_", "best_iteration_")
+_OPTIONAL = ("classes_", "feature_names_in_", "file_settings_", "objective_settings_")
 
 # What content of the wrong form raises, when it is nevertheless under a right checksum.
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, zlib.error)
@@ -71,11 +71,14 @@ def _unfitted(entries: dict[str, Any], path: str | PathLike[str]) -> GBMRegresso
 
 
 def _check_outputs(estimator: GBMRegressor | GBMClassifier) -> None:
-    n_outputs = 1
     if isinstance(estimator, GBMClassifier):
         classes = estimator.classes_
         require(classes.ndim == 1 and len(classes) > 1, "it has fewer than two classes")
-        n_outputs = len(classes) if len(classes) > 2 else 1
+        n_outputs = estimator._n_outputs()
+    else:
+        given = {"objective": estimator.objective_, **estimator.objective_settings_}
+        check_parameters(as_fitted := GBMRegressor(**given))
+        n_outputs = as_fitted._n_outputs()
     require(estimator.forest_.n_outputs == n_outputs, "the forest has the wrong number of outputs")
 
 

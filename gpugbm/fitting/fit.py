@@ -1,5 +1,6 @@
 """From checked rows to a forest: encode, bin, and then boost plainly or by the default recipe."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -7,18 +8,23 @@ import numpy as np
 
 from gpugbm.backends.binning import bin_like, make_dataset
 from gpugbm.backends.prediction import Predictor
-from gpugbm.backends.protocol import Backend, Labels
+from gpugbm.backends.protocol import Backend, Dataset, Labels
+from gpugbm.backends.trainer import add_offsets
+from gpugbm.boosting import best_constant
 from gpugbm.callbacks import progress_bar
 from gpugbm.compiler.arguments import Array
 from gpugbm.fitting import recipe
 from gpugbm.fitting.folds import N_FOLDS, Rows, assign_folds
+from gpugbm.fitting.judging import steady_loss
 from gpugbm.fitting.outcome import Outcome, OutOfSample, describe, out_of_sample
-from gpugbm.fitting.plan import Plan, make_plan
+from gpugbm.fitting.plan import Loss, Plan, make_plan
 from gpugbm.fitting.runs import History, Problem, run, watched_name
+from gpugbm.fitting.twins import twin_groups
 from gpugbm.forest import Forest
-from gpugbm.metrics import Scored, metrics_named
+from gpugbm.metrics import Metric, Scored, metrics_named
 from gpugbm.objectives import Objective
 from gpugbm.params import Parameters, holdout_share, is_auto, resolved, seed_of
+from gpugbm.tables.constraints import constraints_of
 from gpugbm.tables.matrix import Table
 from gpugbm.tables.schema import Schema, Transfer, fit_schema
 from gpugbm.tables.sources import Source
@@ -70,6 +76,7 @@ def _replay(
     history: dict[str, list[float]] = {name: [] for name in measures}
     for stage in Predictor(problem.backend, forest, table).staged_scores():
         scores[...] = (stage[labels.kept_rows] if len(labels.kept_rows) else stage).T
+        add_offsets(scores, labels.offsets, problem.objective)
         for name, measure in measures.items():
             history[name].append(measure())
     return history
@@ -77,13 +84,19 @@ def _replay(
 
 def _cut_at_best(problem: Problem, outcome: Outcome, name: str) -> Outcome:
     values = outcome.history[name][problem.metrics[-1].name]
-    n_rounds = 1 + int(np.argmin([problem.badness(value) for value in values]))
+    n_rounds = 1 + int(np.argmin([problem.metrics[-1].badness(value) for value in values]))
     return outcome._replace(forest=outcome.forest.first_rounds(n_rounds))
 
 
-def _make_plan(parameters: Parameters, rows: Rows, source: Source, n_classes: int) -> Plan:
+def _make_plan(parameters: Parameters, objective: Objective, rows: Rows, training: Watched) -> Plan:
     if is_auto(parameters.n_estimators):
-        return make_plan(parameters, rows, source.cell_count(), n_classes)
+        targets, weights = training.labels[:2]
+        loss = Loss(
+            len(objective.start(targets, weights)),
+            objective.typical_hessian(targets, weights),
+            of_log_odds=objective.name in ("log_loss", "cross_entropy"),
+        )
+        return make_plan(parameters, rows, training.source, loss)
     n_members = int(parameters.early_stopping_rounds is not None)
     return Plan([resolved(parameters)], n_members, holdout_share(parameters), 0)
 
@@ -91,6 +104,28 @@ def _make_plan(parameters: Parameters, rows: Rows, source: Source, n_classes: in
 def _supervision(backend: Backend, labels: Labels, folds: Array, n_classes: int) -> Supervision:
     weights = np.ones(len(folds)) if labels.weights is None else backend.to_host(labels.weights)
     return Supervision(backend.to_host(labels.targets), weights, backend.to_host(folds), n_classes)
+
+
+def _with_folds(
+    backend: Backend,
+    data: Dataset,
+    schema: Schema,
+    rows: Rows,
+    plan: Plan,
+    plain_folds: Callable[[], Array],
+) -> Dataset:
+    """Unchanged if no row can be held out."""
+    twins = (
+        twin_groups(backend, data, schema)
+        if rows.groups is None and not rows.in_time_order
+        else None
+    )
+    if twins is None:
+        folds = plain_folds()
+    else:
+        folds = assign_folds(backend, rows._replace(groups=twins), plan.holdout_share)
+    any_held = (folds < plan.n_members).any()
+    return data._replace(folds=folds, n_members=plan.n_members) if any_held else data
 
 
 def fit_forest(
@@ -104,10 +139,10 @@ def fit_forest(
     (source, labels), seed = training, seed_of(parameters)
     metrics = metrics_named(parameters.eval_metric, objective)
     automatic, patience = is_auto(parameters.n_estimators), parameters.early_stopping_rounds
-    classes = labels.targets if objective.probabilities else None
+    classes = labels.targets if objective.classifies else None
     n_classes = 0 if classes is None else int(classes.max()) + 1
     rows = Rows(len(labels.targets), classes, groups, parameters.holdout == "last", seed)
-    plan = _make_plan(parameters, rows, source, n_classes)
+    plan = _make_plan(parameters, objective, rows, training)
     stops_on_watched = bool(watched) and patience is not None
     holds_out = plan.n_members > 0 and not stops_on_watched
     first_share = plan.holdout_share if holds_out else 1 / N_FOLDS
@@ -120,23 +155,36 @@ def fit_forest(
         cache(lambda: _supervision(backend, labels, folds(), n_classes)),
         transfer_for(backend, source),
     )
+    constraints = constraints_of(
+        schema, parameters.monotone_constraints, parameters.interaction_constraints
+    )
+    if constraints.directions is not None and objective.location_outputs == 0:
+        raise ValueError("monotone_constraints has no meaning with more than two classes")
     tables = _encode_watched(backend, schema, watched)
     data = make_dataset(backend, table, labels, parameters.max_bin, seed, schema.set_levels())
     del table
-    if holds_out and (folds() < plan.n_members).any():
-        data = data._replace(folds=folds(), n_members=plan.n_members)
-    elif holds_out:
+    if holds_out:
+        data = _with_folds(backend, data, schema, rows, plan, folds)
+    if holds_out and data.folds is None:
+        if not is_auto(parameters.validation_fraction):
+            raise ValueError(f"validation_fraction={first_share} holds none of these rows out")
         patience = None  # a handful of rows has none to spare
-    # The default recipe must not learn from an eval_set that was given only to be measured.
-    live = [] if automatic and not stops_on_watched else [rows for _, rows in watched]
+    # The default recipe's finished forest is measured afterwards.
+    is_read = not automatic or stops_on_watched or parameters.callbacks
+    live = [labels for _, labels in watched] if is_read else []
     binned = [
-        (bin_like(backend, data, table, rows.kept_rows), len(rows.targets))
+        (bin_like(backend, data, table, rows.kept_rows), rows)
         for table, rows in zip(tables, live, strict=False)
     ]
-    data = data._replace(watched=tuple(binned))
+    data = data._replace(watched=tuple(binned), constraints=constraints)
+    start = best_constant(backend, data, objective)
 
     with progress_bar(None if automatic else parameters.n_estimators) as advance:
-        problem = Problem(backend, objective, metrics, parameters.callbacks or (), advance, live)
+        steadies = automatic and holds_out and parameters.eval_metric is None
+        decider = Metric("steady", steady_loss) if steadies else metrics[-1]
+        problem = Problem(
+            backend, objective, metrics, decider, parameters.callbacks or (), advance, start
+        )
         if not automatic:
             result = run(problem, data, plan.trials[0], patience)
             parts = [describe(plan.trials[0], result, 1.0)]
@@ -146,5 +194,5 @@ def fit_forest(
         outcome.history[watched_name(index)] = _replay(problem, outcome.forest, table, own)
     if stops_on_watched:
         outcome = _cut_at_best(problem, outcome, watched_name(len(watched) - 1))
-    kept = out_of_sample(backend, data, labels, outcome.judged)
+    kept = out_of_sample(problem, data, labels, outcome.judged)
     return Fitted(schema, outcome.forest, outcome.history, outcome.recipe, kept)

@@ -46,11 +46,17 @@ def _places(backend: Backend, rows: Rows) -> tuple[Array, int]:
     return _permutation(backend, rows.n_rows, rows.seed), rows.n_rows
 
 
+def _keep_lone_classes(backend: Backend, folds: Array, classes: Array) -> Array:
+    """A class that lies within one fold cannot be learnt without it, so it is not held out."""
+    cells = backend.to_host(backend.xp.unique(classes.astype(np.int64) * N_FOLDS + folds))
+    lone = backend.to_device(np.bincount(cells // N_FOLDS) == 1)[classes.astype(np.int64)]
+    return backend.xp.where(lone, NEVER_HELD_OUT, folds).astype(np.uint8)
+
+
 def assign_folds(backend: Backend, rows: Rows, first_share: float) -> Array:
     """A uint8 fold for each row. Fold 0 has `first_share` of them, and the others share the rest.
 
-    Folds have the same mix of classes, and one row of each class is never held out, so that every
-    model knows every class.
+    Every model knows every class. Without groups or time order, folds have the same mix of them.
     """
     xp = backend.xp
     places, n_places = _places(backend, rows)
@@ -67,4 +73,5 @@ def assign_folds(backend: Backend, rows: Rows, first_share: float) -> Array:
         return folds
     n_first = min(max(round(n_places * first_share), 1), n_places - 1)
     later = 1 + (places - n_first) * (N_FOLDS - 1) // (n_places - n_first)
-    return xp.where(places < n_first, 0, later).astype(np.uint8)
+    folds = xp.where(places < n_first, 0, later).astype(np.uint8)
+    return folds if rows.classes is None else _keep_lone_classes(backend, folds, rows.classes)

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.protocol import Backend, Dataset, Labels
-from gpugbm.fitting.runs import History, Run, held_out_rows
+from gpugbm.backends.protocol import Dataset, Labels
+from gpugbm.fitting.runs import History, Problem, Run, held_out_rows
 from gpugbm.forest import Forest
 from gpugbm.metrics import Scored
+from gpugbm.metrics.metric import predictions_of
 from gpugbm.params import Parameters, tunables
 
 MOST_KEPT_SCORES = 2**15
@@ -27,11 +28,12 @@ class OutOfSample(NamedTuple):
     scores: np.ndarray  # raw, (rows, outputs)
     targets: np.ndarray  # y, or a position in `classes_`
     weights: np.ndarray
+    predictions: np.ndarray | None = None  # a regressor's central ones, if not its first scores
 
     @property
     def residuals(self) -> np.ndarray:
         """A regressor's errors."""
-        return self.targets - self.scores[:, 0]
+        return self.targets - (self.scores[:, 0] if self.predictions is None else self.predictions)
 
 
 def describe(
@@ -43,15 +45,22 @@ def describe(
 
 
 def out_of_sample(
-    backend: Backend, data: Dataset, labels: Labels, judged: Scored | None
+    problem: Problem, data: Dataset, labels: Labels, judged: Scored | None
 ) -> OutOfSample | None:
     if judged is None or data.folds is None:
         return None
-    n_outputs, n_rows = judged.scores.shape
+    backend, objective, (n_outputs, n_rows) = (
+        problem.backend,
+        problem.objective,
+        judged.scores.shape,
+    )
     count = min(n_rows, max(MOST_KEPT_SCORES // n_outputs, 1))
     some = backend.xp.arange(count) * n_rows // count
     rows = held_out_rows(backend, data)[some]
     weights = backend.xp.ones(count, np.float64) if judged.weights is None else judged.weights[some]
     rows = labels.kept_rows[rows].astype(np.int64) if len(labels.kept_rows) else rows
-    arrays = rows, judged.scores.T[some], judged.targets[some], weights
+    arrays = [rows, judged.scores.T[some], judged.targets[some], weights]
+    if objective.link is not None and not objective.classifies:
+        predictions = predictions_of(backend, objective, arrays[1].T).reshape(count, -1)
+        arrays.append(predictions[:, objective.central_output])
     return OutOfSample(*(np.ascontiguousarray(backend.to_host(array)) for array in arrays))

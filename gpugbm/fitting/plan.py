@@ -4,7 +4,9 @@ import math
 from typing import Any, NamedTuple
 
 from gpugbm.fitting.folds import N_FOLDS, Rows
+from gpugbm.maths.splits import BINS
 from gpugbm.params import Parameters, is_auto, resolved, tunables
+from gpugbm.tables.sources import Source
 
 _NAMES = "max_depth", "colsample_bynode", "subsample", "reg_lambda", "min_child_weight"
 
@@ -15,20 +17,22 @@ PORTFOLIO = [
         (9, 0.7, 0.9, 3.0, 10.0, "best"),
         (4, 0.8, 0.9, 1.0, 2.0, "best"),
         (10, 0.5, 0.8, 0.3, 0.5, "random"),
-        (7, 0.5, 0.8, 1.0, 1.0, "best"),
+        (6, 1.0, 1.0, 1.0, 1.0, "best"),
         (5, 0.5, 0.8, 10.0, 5.0, "random"),
         (3, 1.0, 0.6, 1.0, 1.0, "best"),
     ]
 ]
-CLASS_HESSIAN = 0.05  # a typical row's with two classes; the portfolio counts rows
 TRIAL_RATE = 0.25
 SOFTMAX_RATE = 1.4  # times as high: its hessian is doubled, which shortens its steps
+LOG_ODDS_PENALTY = 20  # times as high: a sure row has almost no hessian, but may be wrong
 TRIAL_ROUNDS = 250
 MOST_TRIAL_ROUNDS = 10_000  # under a low rate of the user's
 
-# Work is counted in cells for each output. A row's own upkeep costs as much as ROW_CELLS.
-ROW_CELLS = 16
-TRIALS_WORK = 4 * 10**7  # for a round of all the trials together
+# Work is counted in cells for each output: those of the table, and of the histograms searched.
+ROW_CELLS, COLUMN_CELLS = 16, 40  # the upkeep of a row in a tree, and of a column in a node
+SEARCHED_NODES = 25
+TRIALS_WORK = 15 * 10**7  # at most, for the work times the square of the number of trials
+FOLDS_WORK = 4 * 10**7  # at most, for a round of all the trials on all their folds
 REFIT_ROUNDS = 1000  # up to SMALL_WORK, and fewer beyond it
 SMALL_WORK = 2 * 10**6
 REFIT_WORK = 10**8  # with more in a round, the holdout is small and the trial is kept
@@ -38,6 +42,12 @@ LARGE_HOLDOUT_SHARE = 0.02
 LEAST_ROWS = 20  # with fewer, nothing is held out
 
 
+class Loss(NamedTuple):
+    n_outputs: int
+    typical_hessian: float  # of a row
+    of_log_odds: bool = False
+
+
 class Plan(NamedTuple):
     trials: list[Parameters]
     n_members: int  # 0 if nothing is held out
@@ -45,26 +55,33 @@ class Plan(NamedTuple):
     refit_rounds: int  # for the whole blend, if its trials took fewer; 0 keeps the trials
 
 
-def _trial(parameters: Parameters, n_classes: int, **choices: Any) -> Parameters:
-    rate = TRIAL_RATE * (SOFTMAX_RATE if n_classes > 2 else 1)
+def _trial(parameters: Parameters, loss: Loss, **choices: Any) -> Parameters:
+    rate = TRIAL_RATE * (SOFTMAX_RATE if loss.of_log_odds and loss.n_outputs > 1 else 1)
     slower = 1 if is_auto(parameters.learning_rate) else max(rate / parameters.learning_rate, 1)
-    if n_classes:  # a row's hessian is shared among the classes
-        choices["min_child_weight"] *= CLASS_HESSIAN * 2 / n_classes
-        choices["reg_lambda"] *= 2 / n_classes
+    choices["min_child_weight"] *= loss.typical_hessian  # the portfolio counts rows
+    choices["reg_lambda"] *= loss.typical_hessian * (LOG_ODDS_PENALTY if loss.of_log_odds else 1)
     rounds = round(min(TRIAL_ROUNDS * slower, MOST_TRIAL_ROUNDS))
     return resolved(parameters, **{"learning_rate": rate, "n_estimators": rounds} | choices)
 
 
-def make_plan(parameters: Parameters, rows: Rows, cells: int, n_classes: int) -> Plan:
-    """`n_classes` is 0 for a quantity. Parameters that the user set hold in every trial."""
+def _work(source: Source, n_rows: int) -> int:
+    cells = source.cell_count()
+    columns = min(source.n_columns, cells)
+    searched = min(cells, BINS * columns) + COLUMN_CELLS * columns
+    return cells + ROW_CELLS * n_rows + searched * min(n_rows // 10, SEARCHED_NODES)
+
+
+def make_plan(parameters: Parameters, rows: Rows, source: Source, loss: Loss) -> Plan:
+    """Parameters that the user set hold in every trial."""
     if rows.n_rows < LEAST_ROWS:
         gentle = PORTFOLIO[-1] | {"subsample": 1.0, "learning_rate": 0.1, "n_estimators": 50}
-        return Plan([_trial(parameters, n_classes, **gentle)], 0, 1 / N_FOLDS, 0)
-    n_outputs = n_classes if n_classes > 2 else 1
-    work = (cells + ROW_CELLS * rows.n_rows) * n_outputs
-    trials = [_trial(parameters, n_classes, **choices) for choices in PORTFOLIO]
+        return Plan([_trial(parameters, loss, **gentle)], 0, 1 / N_FOLDS, 0)
+    work = _work(source, rows.n_rows) * loss.n_outputs
+    trials = [_trial(parameters, loss, **choices) for choices in PORTFOLIO]
     distinct = {tuple(tunables(trial).values()): trial for trial in trials}
-    trials = list(distinct.values())[: max(TRIALS_WORK // work, 1 + (work <= REFIT_WORK))]
+    trials = list(distinct.values())[
+        : max(math.isqrt(TRIALS_WORK // work), 1 + (work <= REFIT_WORK))
+    ]
     refit_rounds = math.ceil(REFIT_ROUNDS * math.sqrt(min(SMALL_WORK / work, 1)))
 
     if not is_auto(parameters.validation_fraction):
@@ -72,7 +89,7 @@ def make_plan(parameters: Parameters, rows: Rows, cells: int, n_classes: int) ->
     if work > REFIT_WORK and not rows.in_time_order:
         share = min(max(4 * HELD_OUT_ROWS / rows.n_rows, LARGE_HOLDOUT_SHARE), 1 / N_FOLDS)
         return Plan(trials, 1, share, refit_rounds * (share > 0.05))
-    wanted = math.ceil(N_FOLDS * HELD_OUT_ROWS / math.sqrt(n_outputs) / rows.n_rows)
-    affordable = max(TRIALS_WORK // (work * len(trials)), 1)
+    wanted = math.ceil(N_FOLDS * HELD_OUT_ROWS / math.sqrt(loss.n_outputs) / rows.n_rows)
+    affordable = max(FOLDS_WORK // (work * len(trials)), 1)
     n_members = 1 if rows.in_time_order else min(wanted, affordable, N_FOLDS)
     return Plan(trials, n_members, 1 / N_FOLDS, refit_rounds)

@@ -14,6 +14,8 @@ from gpugbm.params import Parameters, is_auto
 
 TYPICAL_ROUNDS = 3000
 PATIENCE = 12
+# The last rows are one sample of the future. If their level shifts, the first round can look best.
+LEAST_ROUNDS_IN_TIME = 24
 BLEND_STEPS = 6
 FINE_RATE = 0.12  # of a trial's rate: the lowest that a refit takes
 MORE_ROUNDS = 1.4  # a refit has more rows and smaller steps, and so goes further
@@ -23,13 +25,13 @@ def _choose_shares(problem: Problem, trials: list[Run]) -> tuple[np.ndarray, Sco
     """Add the trial that helps the mean most, again and again (Caruana et al., 2004)."""
     judged = [trial.judged for trial in trials if trial.judged is not None]
     mean = judged[0]._replace(scores=judged[0].scores.copy())
-    measure = problem.metrics[-1].bind(problem.backend, problem.objective, mean)
+    measure = problem.decider.bind(problem.backend, problem.objective, mean)
     counts, total = np.zeros(len(trials)), problem.backend.xp.zeros_like(mean.scores)
     for step in range(1, BLEND_STEPS + 1):
         badness = []
         for rows in judged:
             mean.scores[...] = (total + rows.scores) * (1 / step)
-            badness.append(problem.badness(measure()))
+            badness.append(problem.decider.badness(measure()))
         best = int(np.argmin(badness))
         counts[best] += 1
         total += judged[best].scores
@@ -58,10 +60,12 @@ def _until_halted(
 
 def follow_recipe(problem: Problem, data: Dataset, parameters: Parameters, plan: Plan) -> Outcome:
     """Trials are judged on `data`'s folds, or else on its last watched set."""
-    if data.folds is None and not data.watched:
+    if data.folds is None and not (data.watched and parameters.early_stopping_rounds):
         only = run(problem, data, plan.trials[0], None)
         return Outcome(only.forest, only.history, [describe(plan.trials[0], only, 1.0)], None)
     patience = parameters.early_stopping_rounds or PATIENCE
+    least = LEAST_ROUNDS_IN_TIME if data.folds is not None and parameters.holdout == "last" else 1
+    problem = replace(problem, phase="trial", least_rounds=least)
     trials = _until_halted(problem, data, plan.trials, patience)
     shares, judged = _choose_shares(problem, trials)
     chosen = [index for index in np.argsort(-shares, kind="stable") if shares[index]]
@@ -74,6 +78,7 @@ def follow_recipe(problem: Problem, data: Dataset, parameters: Parameters, plan:
             _refined(trial, result.forest.n_rounds, round(affordable * share))
             for trial, result, share in zip(settings, runs, shares, strict=True)
         ]
+        problem = replace(problem, phase="refit")
         refits = _until_halted(problem, data._replace(folds=None, n_members=1), refined, None)
         if not refits[-1].halted:
             settings, runs, n_models = refined, refits, 1

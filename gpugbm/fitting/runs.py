@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.protocol import Backend, Dataset, Labels
+from gpugbm.backends.protocol import Backend, Dataset
 from gpugbm.backends.trainer import Trainer
 from gpugbm.boosting import boost
 from gpugbm.callbacks import Round
@@ -31,21 +31,14 @@ class Problem:
 
     backend: Backend
     objective: Objective
-    metrics: list[Metric]  # the last one decides
+    metrics: list[Metric]  # to report
+    decider: Metric  # to stop early by
     callbacks: Sequence[Callable[[Round], object]] = ()
     advance: Callable[[], object] = lambda: None
-    watched: list[Labels] = field(default_factory=list)  # those of `Dataset.watched`
+    start: list[float] | None = None  # the best constant, if it is known
     iterations: Iterator[int] = field(default_factory=count)  # numbers the rounds of all the runs
-
-    def badness(self, value: float) -> float:
-        """The deciding metric's value, as something to minimise."""
-        return (
-            math.inf
-            if math.isnan(value)
-            else -value
-            if self.metrics[-1].greater_is_better
-            else value
-        )
+    phase: str = "plain"
+    least_rounds: int = 1  # that early stopping keeps
 
     def bind(self, rows: Scored) -> dict[str, Measure]:
         return {
@@ -82,8 +75,9 @@ class _Monitor:
         self._measures: dict[str, dict[str, Measure]] = {}
         self._gather: Callable[[], None] = lambda: None
         self._deciding: Scored | None = None
+        self._decide: Measure | None = None  # if that is not the last of the measures
         self.history: History = {}
-        self.round, self.best_round, self.best_value = -1, 0, math.nan
+        self.round, self.best_round, self._least_badness = -1, 0, math.inf
         self.judged: Scored | None = None
         self.halted = False
 
@@ -91,8 +85,8 @@ class _Monitor:
         problem, data, backend = self._problem, self._data, self._problem.backend
         sets = {
             watched_name(index): Scored(scores, labels.targets, labels.weights)
-            for index, (scores, labels) in enumerate(
-                zip(trainer.watched_scores, problem.watched, strict=False)
+            for index, (scores, (_, labels)) in enumerate(
+                zip(trainer.watched_scores, data.watched, strict=True)
             )
         }
         if data.folds is not None:
@@ -107,11 +101,14 @@ class _Monitor:
         for name, self._deciding in sets.items():
             self._measures[name] = problem.bind(self._deciding)
             self.history[name] = {metric: [] for metric in self._measures[name]}
+        if self._patience and self._deciding and problem.decider is not problem.metrics[-1]:
+            self._decide = problem.decider.bind(backend, problem.objective, self._deciding)
 
     def _note_best(self, value: float) -> None:
         assert self._deciding is not None
-        if self.round == 0 or self._problem.badness(value) < self._problem.badness(self.best_value):
-            self.best_round, self.best_value = self.round, value
+        badness = self._problem.decider.badness(self._decide() if self._decide else value)
+        if self.round < self._problem.least_rounds or badness < self._least_badness:
+            self.best_round, self._least_badness = self.round, badness
             self.judged = self._deciding._replace(scores=self._deciding.scores.copy())
 
     def __call__(self, trainer: Trainer) -> bool:
@@ -125,7 +122,9 @@ class _Monitor:
                 value = latest[name][metric] = measure()
                 self.history[name][metric].append(value)
         self._problem.advance()
-        this = Round(next(self._problem.iterations), latest)
+        if self._problem.phase == "refit":  # nothing is held out any more
+            latest[HOLDOUT] = {metric.name: math.nan for metric in self._problem.metrics}
+        this = Round(next(self._problem.iterations), latest, self._problem.phase)
         stops = [callback(this) for callback in self._problem.callbacks]
         self.halted = any(stops)
         if self._patience is None:
@@ -138,6 +137,6 @@ class _Monitor:
 def run(problem: Problem, data: Dataset, parameters: Parameters, patience: int | None) -> Run:
     """With a `patience`, stop once that many rounds have not improved on the best."""
     monitor = _Monitor(problem, data, patience)
-    forest = boost(problem.backend, data, problem.objective, parameters, monitor)
+    forest = boost(problem.backend, data, problem.objective, parameters, monitor, problem.start)
     forest = forest.first_rounds(monitor.best_round + 1)
     return Run(forest, monitor.history, monitor.judged, monitor.halted)

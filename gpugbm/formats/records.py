@@ -96,7 +96,8 @@ def forest_from(record: dict[str, Any], schema: Schema) -> Forest:
 
 def _encoding_record(encoding: Categories | Moments) -> dict[str, Any]:
     if isinstance(encoding, Categories):
-        return {"kind": encoding.kind, "levels": encoding.levels, "statistics": encoding.statistics}
+        names = "kind", "levels", "statistics", "n_blocks"
+        return {name: getattr(encoding, name) for name in names}
     return {name: getattr(encoding, name) for name in ("kind", "origin", "zone", "parts")}
 
 
@@ -128,6 +129,10 @@ def _encoding_from(record: dict[str, Any]) -> Categories | Moments:
         table is None
         or (is_array(table, np.float64, 2) and len(table) and table.shape[1] == len(levels) + 1),
         "a column's statistics do not match its categories",
+    )
+    require(
+        type(categories.n_blocks) is int and 0 <= categories.n_blocks < categories.width,
+        "a column has more blocks of categories than features",
     )
     return categories
 

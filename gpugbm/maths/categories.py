@@ -4,12 +4,14 @@ For a second-order loss, the best set is a prefix of the categories in order of 
 (Fisher, 1958). The values are smoothed first, so that a rare category is not ranked by its noise.
 """
 
+from typing import Any
+
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import to_float
 from gpugbm.maths.candidates import Candidates
-from gpugbm.maths.fixed_point import Scales, Sums
+from gpugbm.maths.fixed_point import Sums
 from gpugbm.maths.keys import key_of
-from gpugbm.maths.splits import NO_MERIT, Split, rank_of, set_rule, split_merit
+from gpugbm.maths.splits import NO_MERIT, Split, rank_of, set_rule
 
 # A rule has 63 bits for bins, one of which is for missing values.
 MAX_SET_LEVELS = 62
@@ -41,29 +43,23 @@ def _sort_bins(
 
 
 def category_split(
-    cells: Array,
-    stride: int,
-    candidates: Candidates,
-    feature: int,
-    total: Sums,
-    scales: Scales,
-    order: Array,
+    cells: Array, stride: int, candidates: Candidates, feature: int, judge: Any, order: Array
 ) -> Split:
     """Bin b's gradient and hessian are at `cells[b * stride]` and the word after it."""
-    smoothing = SMOOTHING * scales.hessian
+    smoothing, total = SMOOTHING * judge.scales.hessian, judge.total
     count = _sort_bins(cells, stride, candidates.n_bins[feature], total, smoothing, order)
-    gradient = hessian = left_bins = seen_bins = left_hessian = 0
+    gradient = hessian = left_bins = seen_bins = left_gradient = left_hessian = 0
     best = NO_MERIT
     for position in range(count):
         bin_index = order[position] & 63
         gradient += cells[bin_index * stride]
         hessian += cells[bin_index * stride + 1]
         seen_bins |= 1 << bin_index
-        merit = split_merit(gradient, hessian, total, scales)
+        merit = judge.merit(gradient, hessian, 0)
         if merit > best:
-            best, left_bins, left_hessian = merit, seen_bins, hessian
+            best, left_bins, left_gradient, left_hessian = merit, seen_bins, gradient, hessian
     best = best / (1.0 + DISCOUNT * to_float(max(count - 2, 0)))
     # Categories with no row here follow the majority.
     right_bins = seen_bins & ~left_bins if 2 * left_hessian >= total.hessian else ~left_bins
-    rank = rank_of(feature, 0, 0)
-    return Split(best, rank, set_rule(right_bins), left_hessian, total.gradient, total.hessian)
+    rank, rule = rank_of(feature, 0, 0), set_rule(right_bins)
+    return Split(best, rank, rule, left_gradient, left_hessian, total.gradient, total.hessian)

@@ -28,6 +28,7 @@ class Split(NamedTuple):
     merit: float
     rank: int
     rule: int
+    left_gradient: int
     left_hessian: int
     total_gradient: int
     total_hessian: int
@@ -37,7 +38,7 @@ NO_MERIT = 0.0
 
 
 def no_split() -> Split:
-    return Split(NO_MERIT, 0, 0, 0, 0, 0)
+    return Split(NO_MERIT, 0, 0, 0, 0, 0, 0)
 
 
 def range_rule(first_bin: int, last_bin: int) -> int:
@@ -126,10 +127,15 @@ def threshold_split(merit: float, rank: int, left: Sums, missing: Sums, total: S
         # Only missing rows go right, so every value goes left, however large.
         last_bin = LAST_BIN
     rule = range_rule(1 - missing_left, last_bin)
-    return Split(merit, rank, rule, left.hessian, total.gradient, total.hessian)
+    return Split(merit, rank, rule, left.gradient, left.hessian, total.gradient, total.hessian)
 
 
-def leaf_value(gradient: float, hessian: float, reg_lambda: float) -> float:
+def soft_threshold(value: Any, amount: float) -> Any:
+    """`value` moved towards 0, but not past it. It may be lanes."""
+    return value - select(value > amount, amount, select(value > -amount, value, -amount))
+
+
+def leaf_value(gradient: float, hessian: float, reg_lambda: float, reg_alpha: float) -> float:
     """The Newton step."""
     curvature = hessian + reg_lambda
-    return -gradient / curvature if curvature > 0.0 else 0.0
+    return -soft_threshold(gradient, reg_alpha) / curvature if curvature > 0.0 else 0.0

@@ -1,5 +1,6 @@
 """What a metric is."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -26,11 +27,15 @@ class Metric(NamedTuple):
     bind: Callable[[Backend, Objective, Scored], Measure]
     greater_is_better: bool = False
 
+    def badness(self, value: float) -> float:
+        """A value of the metric, as something to minimise."""
+        return math.inf if math.isnan(value) else -value if self.greater_is_better else value
+
 
 def predictions_of(backend: Backend, objective: Objective, scores: Array) -> Array:
-    """(rows,) for a quantity or for the second of two classes, and else (rows, classes)."""
-    if objective.probabilities is None:
-        return scores[0].copy()
-    by_rows = backend.xp.ascontiguousarray(scores.T)
-    probabilities = convert_scores(backend, objective.probabilities, by_rows, max(len(scores), 2))
-    return probabilities[:, 1].copy() if len(scores) == 1 else probabilities
+    """(rows,) with one output, which for two classes is the second's; else (rows, outputs)."""
+    binary = objective.classifies and len(scores) == 1
+    predictions = backend.xp.ascontiguousarray(scores.T).copy()
+    if objective.link is not None:
+        predictions = convert_scores(backend, objective.link, predictions, len(scores) + binary)
+    return predictions if len(scores) > 1 else backend.xp.ascontiguousarray(predictions[:, -1])

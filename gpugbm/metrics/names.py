@@ -9,13 +9,12 @@ from gpugbm.metrics import pointwise, ranking
 from gpugbm.metrics.metric import Measure, Metric, Scored, predictions_of
 from gpugbm.objectives import Objective
 
-# The first of each is the objective's own loss.
 _OF_QUANTITIES = [
     Metric("rmse", pointwise.root_mean_squared_error),
     Metric("mae", pointwise.mean_absolute_error),
 ]
 _OF_CLASSES = [
-    Metric("logloss", pointwise.log_loss),
+    Metric("logloss", pointwise.own_loss),
     Metric("error", pointwise.error_rate),
     Metric("auc", ranking.area_under_roc, greater_is_better=True),
     Metric("average_precision", ranking.average_precision, greater_is_better=True),
@@ -68,9 +67,18 @@ def _from_callable(function: Callable[..., Any]) -> Metric:
     return Metric(name, bind, getattr(function, "greater_is_better", name.endswith("_score")))
 
 
+def suitable_metrics(objective: Objective) -> list[Metric]:
+    """The first is the objective's own loss."""
+    if objective.classifies:
+        return _OF_CLASSES
+    by_error = {"squared_error": _OF_QUANTITIES, "absolute_error": _OF_QUANTITIES[::-1]}
+    own = Metric(objective.name, pointwise.own_loss)
+    return by_error.get(objective.name, [own, *_OF_QUANTITIES])
+
+
 def metrics_named(wanted: Any, objective: Objective) -> list[Metric]:
     """`wanted` is None, a name, a callable or a list of those."""
-    suitable = _OF_QUANTITIES if objective.probabilities is None else _OF_CLASSES
+    suitable = suitable_metrics(objective)
     by_name = {metric.name: metric for metric in suitable}
     if wanted is None:
         return suitable[:1]

@@ -9,80 +9,78 @@ import numpy as np
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import select, to_float
-from gpugbm.maths.elementary import clamp, exp, log, nearest_integer
+from gpugbm.maths.elementary import clamp
 from gpugbm.maths.fixed_point import DERIVATIVE_LIMIT, exact_sum
-from gpugbm.metrics.metric import Measure, Scored
-from gpugbm.objectives import Objective
+from gpugbm.metrics.metric import Measure, Scored, predictions_of
+from gpugbm.objectives import SQUARED_ERROR, Objective
+from gpugbm.objectives.log_loss import top_output
+from gpugbm.objectives.quantile import ABSOLUTE_ERROR
 
-RowLoss = Callable[[Array, int, float], float]  # (scores, row, target)
-
-
-def _squared_error(scores: Array, row: int, target: float) -> float:
-    return (scores[0, row] - target) * (scores[0, row] - target)
+RowLoss = Callable[[Array, int, float, Array], float]  # as `Objective.loss`
 
 
-def _absolute_error(scores: Array, row: int, target: float) -> float:
-    return abs(scores[0, row] - target)
-
-
-def _binary_log_loss(scores: Array, row: int, target: float) -> float:
-    against = select(target > 0.5, -scores[0, row], scores[0, row])
-    return select(against > 0.0, against, 0.0) + log(1.0 + exp(-abs(against)))
-
-
-def _top_output(scores: Array, row: int) -> int:
-    top = 0
-    for output in range(1, len(scores)):
-        top = select(scores[output, row] > scores[top, row], output, top)
-    return top
-
-
-def _softmax_log_loss(scores: Array, row: int, target: float) -> float:
-    top, total = scores[_top_output(scores, row), row], 0.0
-    for output in range(len(scores)):
-        total += exp(scores[output, row] - top)
-    return top - scores[nearest_integer(target), row] + log(total)
-
-
-def _wrong_class(scores: Array, row: int, target: float) -> float:
-    predicted = int(scores[0, row] > 0.0) if len(scores) == 1 else _top_output(scores, row)
+def _wrong_class(scores: Array, row: int, target: float, constants: Array) -> float:
+    predicted = int(scores[0, row] > 0.0) if len(scores) == 1 else top_output(scores, row)
     return select(to_float(predicted) == target, 0.0, 1.0)
 
 
-def _weigh_row(
-    _: int, row: int, loss: Any, scores: Array, targets: Array, weights: Array, out: Array
-) -> None:
-    weight = weights[row] if len(weights) else 1.0
-    out[row] = clamp(loss(scores, row, targets[row]) * weight, DERIVATIVE_LIMIT)
+def _weigh_row(_: int, row: int, loss: Any, rows: Any, constants: Array, out: Array) -> None:
+    weight = rows.weights[row] if len(rows.weights) else 1.0
+    value = loss(rows.scores, row, rows.targets[row], constants)
+    out[row] = clamp(value * weight, DERIVATIVE_LIMIT)
 
 
-def _mean(loss: RowLoss, backend: Backend, rows: Scored) -> Measure:
+def row_losses(
+    loss: RowLoss, backend: Backend, objective: Objective, rows: Scored
+) -> Callable[[], Array]:
+    """Gives each row's loss times its weight, always in the same array."""
     xp, n_rows = backend.xp, len(rows.targets)
-    weights, total = xp.empty(0, np.float64), float(n_rows)
-    if rows.weights is not None:
-        weights, total = rows.weights, exact_sum(rows.weights)
+    constants = backend.to_device(np.array(objective.constants(*rows[1:]), float))
+    if rows.weights is None:
+        rows = rows._replace(weights=xp.empty(0, np.float64))
     losses = xp.empty(n_rows, np.float64)
-    weigh = backend.each(_weigh_row, (1, n_rows), loss, rows.scores, rows.targets, weights, losses)
+    weigh = backend.each(_weigh_row, (1, n_rows), loss, rows, constants, losses)
+
+    def updated() -> Array:
+        weigh()
+        return losses
+
+    return updated
+
+
+def _mean(loss: RowLoss, backend: Backend, objective: Objective, rows: Scored) -> Measure:
+    losses = row_losses(loss, backend, objective, rows)
+    total = float(len(rows.targets)) if rows.weights is None else exact_sum(rows.weights)
+    return lambda: exact_sum(losses()) / total
+
+
+def _mean_error(loss: RowLoss, backend: Backend, objective: Objective, rows: Scored) -> Measure:
+    """Of the central prediction."""
+    if objective.link is None:
+        return _mean(loss, backend, objective, rows)
+    central = backend.xp.empty((1, len(rows.targets)), np.float64)
+    mean = _mean(loss, backend, objective, rows._replace(scores=central))
 
     def measure() -> float:
-        weigh()
-        return exact_sum(losses) / total
+        predictions = predictions_of(backend, objective, rows.scores)
+        central[0] = predictions.reshape(len(predictions), -1)[:, objective.central_output]
+        return mean()
 
     return measure
 
 
 def root_mean_squared_error(backend: Backend, objective: Objective, rows: Scored) -> Measure:
-    mean = _mean(_squared_error, backend, rows)
+    mean = _mean_error(SQUARED_ERROR.loss, backend, objective, rows)
     return lambda: math.sqrt(mean())
 
 
 def mean_absolute_error(backend: Backend, objective: Objective, rows: Scored) -> Measure:
-    return _mean(_absolute_error, backend, rows)
+    return _mean_error(ABSOLUTE_ERROR.loss, backend, objective, rows)
 
 
-def log_loss(backend: Backend, objective: Objective, rows: Scored) -> Measure:
-    return _mean(_binary_log_loss if len(rows.scores) == 1 else _softmax_log_loss, backend, rows)
+def own_loss(backend: Backend, objective: Objective, rows: Scored) -> Measure:
+    return _mean(objective.loss, backend, objective, rows)
 
 
 def error_rate(backend: Backend, objective: Objective, rows: Scored) -> Measure:
-    return _mean(_wrong_class, backend, rows)
+    return _mean(_wrong_class, backend, objective, rows)

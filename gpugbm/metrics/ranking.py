@@ -48,7 +48,10 @@ def _over_classes(
     classes = [1] if binary else range(len(rows.scores))
     classes = [label for label in classes if 0 < int((rows.targets == label).sum()) < n_rows]
     if not classes:
-        raise ValueError("AUC and average precision need two classes among the rows they judge")
+        raise ValueError(
+            "AUC and average precision need two classes among the rows they judge, and an eval_set "
+            "or the held-out rows have only one"
+        )
 
     def measure() -> float:
         by_class = rows.scores if binary else predictions_of(backend, objective, rows.scores).T

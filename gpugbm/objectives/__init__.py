@@ -1,7 +1,34 @@
 """Losses. Each is one record of scalar functions, compiled for both devices."""
 
-from gpugbm.objectives.log_loss import BINARY_LOG_LOSS, MULTICLASS_LOG_LOSS
-from gpugbm.objectives.objective import Objective
-from gpugbm.objectives.squared_error import SQUARED_ERROR
+from collections.abc import Callable
 
-__all__ = ["BINARY_LOG_LOSS", "MULTICLASS_LOG_LOSS", "SQUARED_ERROR", "Objective"]
+import numpy as np
+
+from gpugbm.objectives.huber import huber
+from gpugbm.objectives.log_loss import BINARY_LOG_LOSS, CROSS_ENTROPY, MULTICLASS_LOG_LOSS
+from gpugbm.objectives.normal import NORMAL
+from gpugbm.objectives.objective import Objective
+from gpugbm.objectives.quantile import ABSOLUTE_ERROR, quantile
+from gpugbm.objectives.squared_error import SQUARED_ERROR
+from gpugbm.objectives.tweedie import GAMMA, POISSON, tweedie
+from gpugbm.params import RegressorParameters
+
+__all__ = ["BINARY_LOG_LOSS", "MULTICLASS_LOG_LOSS", "OF_QUANTITIES", "SQUARED_ERROR", "Objective"]
+
+
+def _quantile(given: RegressorParameters) -> Objective:
+    return quantile([0.5] if given.quantile is None else np.ravel(given.quantile).tolist())
+
+
+# By the names that `objective` takes.
+OF_QUANTITIES: dict[str, Callable[[RegressorParameters], Objective]] = {
+    "squared_error": lambda given: SQUARED_ERROR,
+    "absolute_error": lambda given: ABSOLUTE_ERROR,
+    "huber": lambda given: huber(float(given.huber_delta or 1.0)),
+    "quantile": _quantile,
+    "poisson": lambda given: POISSON,
+    "gamma": lambda given: GAMMA,
+    "tweedie": lambda given: tweedie(float(given.tweedie_variance_power or 1.5)),
+    "normal": lambda given: NORMAL,
+    "cross_entropy": lambda given: CROSS_ENTROPY,
+}

@@ -2,12 +2,20 @@
 
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import select, to_float
-from gpugbm.maths.elementary import exp, log
+from gpugbm.maths.elementary import exp, log, nearest_integer
 from gpugbm.maths.fixed_point import Derivatives, exact_sum
-from gpugbm.objectives.objective import Objective, Summary, empty_summary
+from gpugbm.objectives.objective import (
+    Domain,
+    Objective,
+    Place,
+    Summary,
+    empty_summary,
+    weighted_mean,
+)
 
 _LEAST_HESSIAN = 1e-16
 _USEFUL_SHIFT = 14
+_TYPICAL_HESSIAN = 0.05
 
 
 def _log_priors(targets: Array, weights: Array | None) -> list[float]:
@@ -36,7 +44,7 @@ def _both_probabilities(score: float) -> tuple[float, float]:
     return select(score > 0.0, unlikely, likely), select(score > 0.0, likely, unlikely)
 
 
-def _binary_derivatives(score: float, target: float, output: int, summary: Summary) -> Derivatives:
+def _binary_derivatives(score: float, target: float, place: Place) -> Derivatives:
     negative, positive = _both_probabilities(score)
     gradient = positive * (1.0 - target) - negative * target
     return Derivatives(gradient, _floored(negative * positive))
@@ -46,8 +54,41 @@ def _binary_probabilities(scores: Array, probabilities: Array) -> None:
     probabilities[0], probabilities[1] = _both_probabilities(scores[0])
 
 
+def _binary_loss(scores: Array, row: int, target: float, constants: Array) -> float:
+    score = scores[0, row]
+    return select(score > 0.0, 1.0 - target, -target) * score + log(1.0 + exp(-abs(score)))
+
+
 BINARY_LOG_LOSS = Objective(
-    _log_odds, _binary_derivatives, probabilities=_binary_probabilities, useful_shift=_USEFUL_SHIFT
+    "log_loss",
+    _log_odds,
+    _binary_derivatives,
+    _binary_loss,
+    link=_binary_probabilities,
+    typical_hessian=lambda targets, weights: _TYPICAL_HESSIAN,
+    classifies=True,
+    useful_shift=_USEFUL_SHIFT,
+)
+
+
+# The same for targets that are themselves probabilities.
+
+
+def _mean_log_odds(targets: Array, weights: Array | None) -> list[float]:
+    mean = weighted_mean(targets, weights)
+    return [log(max(mean, _LEAST_HESSIAN)) - log(max(1.0 - mean, _LEAST_HESSIAN))]
+
+
+def _probability(scores: Array, predictions: Array) -> None:
+    predictions[0] = _both_probabilities(scores[0])[1]
+
+
+CROSS_ENTROPY = BINARY_LOG_LOSS._replace(
+    name="cross_entropy",
+    start=_mean_log_odds,
+    link=_probability,
+    domain=Domain("from 0 to 1", lambda targets: (targets >= 0) & (targets <= 1)),
+    classifies=False,
 )
 
 
@@ -65,10 +106,10 @@ def _softmax(score: float, summary: Summary) -> float:
     return exp(score - summary.top) / summary.total
 
 
-def _softmax_derivatives(score: float, target: float, output: int, summary: Summary) -> Derivatives:
+def _softmax_derivatives(score: float, target: float, place: Place) -> Derivatives:
     """All classes step at once, so the diagonal hessian is doubled to bound the full one."""
-    probability = _softmax(score, summary)
-    gradient = probability - select(target == to_float(output), 1.0, 0.0)
+    probability = _softmax(score, place.summary)
+    gradient = probability - select(target == to_float(place.output), 1.0, 0.0)
     return Derivatives(gradient, _floored(2.0 * probability * (1.0 - probability)))
 
 
@@ -80,6 +121,29 @@ def _softmax_probabilities(scores: Array, probabilities: Array) -> None:
         probabilities[output] = _softmax(scores[output], summary)
 
 
+def top_output(scores: Array, row: int) -> int:
+    top = 0
+    for output in range(1, len(scores)):
+        top = select(scores[output, row] > scores[top, row], output, top)
+    return top
+
+
+def _softmax_loss(scores: Array, row: int, target: float, constants: Array) -> float:
+    top, total = scores[top_output(scores, row), row], 0.0
+    for output in range(len(scores)):
+        total += exp(scores[output, row] - top)
+    return top - scores[nearest_integer(target), row] + log(total)
+
+
 MULTICLASS_LOG_LOSS = Objective(
-    _log_priors, _softmax_derivatives, _add_to_softmax, _softmax_probabilities, _USEFUL_SHIFT
+    "log_loss",
+    _log_priors,
+    _softmax_derivatives,
+    _softmax_loss,
+    _add_to_softmax,
+    _softmax_probabilities,
+    typical_hessian=lambda targets, weights: _TYPICAL_HESSIAN * 2 / (float(targets.max()) + 1),
+    classifies=True,
+    location_outputs=0,
+    useful_shift=_USEFUL_SHIFT,
 )

@@ -1,10 +1,11 @@
 """What the boosting loop needs to know about a loss."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 from gpugbm.compiler.arguments import Array
-from gpugbm.maths.fixed_point import Derivatives
+from gpugbm.maths.fixed_point import Derivatives, exact_sum
 
 
 class Summary(NamedTuple):
@@ -12,6 +13,22 @@ class Summary(NamedTuple):
 
     top: float
     total: float
+
+
+class Place(NamedTuple):
+    """Where a score stands."""
+
+    row: int
+    output: int
+    summary: Summary
+    constants: Array
+
+
+class Domain(NamedTuple):
+    """The targets that a loss is defined for."""
+
+    description: str
+    contains: Callable[[Array], Array]
 
 
 def empty_summary() -> Summary:
@@ -22,15 +39,43 @@ def independent_outputs(summary: Summary, score: float) -> Summary:
     return summary
 
 
+def weighted_mean(values: Array, weights: Array | None) -> float:
+    # Measuring from the least value keeps a large offset from using up the sum's bits.
+    origin = float(values.min())
+    if weights is None:
+        return origin + exact_sum(values - origin) / len(values)
+    return origin + exact_sum((values - origin) * weights) / exact_sum(weights)
+
+
 class Objective(NamedTuple):
+    """`derivatives`, `loss`, `summarise` and `link` are compiled for both devices."""
+
+    name: str
     # (targets, weights or None) -> the best constant score of each output.
     start: Callable[[Array, Array | None], list[float]]
-    # (score, target, output, summary) -> the derivatives of one row's loss. No hessian is negative.
-    derivatives: Callable[[float, float, int, Summary], Derivatives]
+    # (score, target, place) -> the derivatives of one row's loss. No hessian is negative.
+    derivatives: Callable[[float, float, Place], Derivatives]
+    # (scores as (outputs, rows), row, target, constants) -> one row's loss, for the metric.
+    loss: Callable[[Array, int, float, Array], float]
     # (summary, score) -> summary. Folded over a row's scores before `derivatives` is called.
     summarise: Callable[[Summary, float], Summary] = independent_outputs
-    # (a row's scores, its class probabilities to fill in), for classifiers.
-    probabilities: Callable[[Array, Array], None] | None = None
+    # (a row's scores, its predictions to fill in). None if the scores are the predictions.
+    link: Callable[[Array, Array], None] | None = None
+    # (targets, weights or None) -> numbers for the compiled functions.
+    constants: Callable[[Array, Array | None], list[float]] = lambda targets, weights: []
+    # (targets, weights or None) -> a row's hessian, roughly, for the default fit's penalties.
+    typical_hessian: Callable[[Array, Array | None], float] = lambda targets, weights: 1.0
+    domain: Domain | None = None
+    classifies: bool = False
+    central_output: int = 0  # the prediction that is compared with the target
+    # How many outputs, from the first, move with the target: those that take a monotone constraint
+    # and a single column of offsets. None is all of them.
+    location_outputs: int | None = None
+    # For each output, the quantile of its rows' residuals that a leaf takes, in place of a Newton
+    # step. The hessians must be 1. With `polishes`, one gradient step follows from there.
+    leaf_quantiles: tuple[float, ...] = ()
+    polishes: bool = False
+    longest_step: float = math.inf  # of a leaf, before shrinking
     # Derivatives below 2**-useful_shift cannot sway a split. Only a loss with units of its own,
     # unlike squared error, can say so.
     useful_shift: int = 1000

@@ -8,7 +8,7 @@ import numpy as np
 from gpugbm.maths.categories import MAX_SET_LEVELS
 from gpugbm.tables import columns
 from gpugbm.tables.columns import CODES, DATES, EMPTY, NUMBERS, TEXT, ZONED_DATES
-from gpugbm.tables.encodings import Categories, Moments, choose_levels, choose_parts
+from gpugbm.tables.encodings import Categories, Moments, choose_levels, choose_parts, common_blocks
 from gpugbm.tables.statistics import Supervision, target_statistics
 
 Encoding = Categories | Moments | None
@@ -42,7 +42,9 @@ def _fit_categories(
     features = [np.zeros(len(codes)) for _ in training]
     for feature, statistic in zip(features, training, strict=True):
         feature[kept] = statistic
-    return Categories(kind, encoding.levels, table), features
+    blocks = common_blocks(codes[kept], len(encoding.levels) + 1)
+    features += [block.astype(np.uint8)[codes] for block in blocks]
+    return Categories(kind, encoding.levels, np.vstack([table, blocks]), len(blocks)), features
 
 
 def fit_column(

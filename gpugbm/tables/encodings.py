@@ -9,6 +9,8 @@ import numpy as np
 from gpugbm.maths.categories import MAX_SET_LEVELS
 
 DAY = 86400
+MOST_BLOCKS = 4
+LEAST_BLOCK_LEVEL_ROWS = 10
 
 
 def _days_into(unit: str, seconds: np.ndarray) -> np.ndarray:
@@ -32,13 +34,21 @@ class Categories:
     kind: str
     levels: list[str]  # sorted
     statistics: np.ndarray | None = None  # (features, codes); without it the feature is the code
+    n_blocks: int = 0  # the last rows of `statistics` are codes within a block of common levels
+
+    def set_levels(self) -> dict[int, int]:
+        """Its features that are codes, and the highest code of each."""
+        if self.statistics is None:
+            return {0: len(self.levels)}
+        blocks = range(self.width - self.n_blocks, self.width)
+        return {index: int(self.statistics[index].max()) for index in blocks}
 
     @property
     def width(self) -> int:
         return 1 if self.statistics is None else len(self.statistics)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Categories, (self.kind, self.levels, self.statistics)
+        return Categories, (self.kind, self.levels, self.statistics, self.n_blocks)
 
     @cached_property
     def _codes(self) -> dict[str | None, int]:
@@ -64,6 +74,20 @@ def choose_levels(names: list[str | None], positions: np.ndarray) -> list[str]:
     singles = len(counts) - len(repeated)
     like_ids = len(counts) > MAX_SET_LEVELS or singles > max(len(positions) / 2, 10)
     return sorted(repeated if like_ids else counts)
+
+
+def common_blocks(codes: np.ndarray, n_codes: int) -> np.ndarray:
+    """(blocks, codes): the commonest levels, numbered from 1 in blocks small enough for sets.
+
+    A level's mean target says nothing of its interactions, and may drown in other columns' effects.
+    """
+    counts = np.bincount(codes, minlength=n_codes)[1:]
+    order = np.argsort(-counts, kind="stable")[: MOST_BLOCKS * MAX_SET_LEVELS]
+    common = 1 + order[counts[order] >= LEAST_BLOCK_LEVEL_ROWS]
+    blocks, numbers = np.divmod(np.arange(len(common)), MAX_SET_LEVELS)
+    table = np.zeros((-(-len(common) // MAX_SET_LEVELS), n_codes))
+    table[blocks, common] = numbers + 1
+    return table
 
 
 @dataclass(frozen=True)

@@ -45,14 +45,29 @@ class Schema:
         widths[list(self.encodings)] = [encoding.width for encoding in self.encodings.values()]
         return np.repeat(np.arange(self.n_columns), widths)
 
+    def _categories(self) -> Iterator[tuple[int, Categories]]:
+        """Each with its first feature."""
+        columns = self.feature_columns() if self.encodings else np.empty(0)
+        for column, encoding in self.encodings.items():
+            if isinstance(encoding, Categories):
+                yield int(np.searchsorted(columns, column)), encoding
+
     def set_levels(self) -> dict[int, int]:
         """The features that are category codes, and the highest code of each."""
-        columns = self.feature_columns() if self.encodings else np.empty(0)
         return {
-            int(np.searchsorted(columns, column)): len(encoding.levels)
-            for column, encoding in self.encodings.items()
-            if isinstance(encoding, Categories) and encoding.statistics is None
+            first + index: highest
+            for first, encoding in self._categories()
+            for index, highest in encoding.set_levels().items()
         }
+
+    def target_features(self) -> list[int]:
+        """The features that are target statistics."""
+        return [
+            first + index
+            for first, encoding in self._categories()
+            for index in range(encoding.width)
+            if index not in encoding.set_levels()
+        ]
 
     def _positions(self, source: Source, owner: str) -> list[int] | range:
         names = source.names

@@ -12,7 +12,7 @@ from gpugbm.backends.gradients import (
 )
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import atomic_max
-from gpugbm.objectives.objective import empty_summary
+from gpugbm.objectives.objective import Place, empty_summary
 
 BLOCK_ROWS = 2048
 
@@ -46,7 +46,8 @@ def differentiate_block(
         top_gradient = top_hessian = 0
         for row in range(start, stop):
             score, target = examples.scores[output, row], examples.targets[row]
-            plain = derivatives(score, target, output - first, summaries[row - start])
+            place = Place(row, output - first, summaries[row - start], examples.constants)
+            plain = derivatives(score, target, place)
             values = out.derivatives[output, row] = weighted(plain, weights[row - start])
             top_gradient = max(top_gradient, magnitude(values.gradient))
             top_hessian = max(top_hessian, magnitude(values.hessian))

@@ -77,17 +77,14 @@ def _add_eight(packed: Array, rows: Array, offset: int, width: int, value: int) 
 
 
 def _add_packed(slab: Slab, group: int, offsets: Array, values: Array, packed: Array) -> None:
-    """Add some rows to up to four groups. That is enough work to hide the fetch of a later row."""
+    """Add some rows to two groups: few enough for L1, and enough to hide a later row's fetch."""
     rows, width = slab.rows[group * GROUP : len(slab.rows)], slab.width - group * GROUP
     first, second = _packed_group(slab, packed, group), _packed_group(slab, packed, group + 1)
-    third, fourth = _packed_group(slab, packed, group + 2), _packed_group(slab, packed, group + 3)
     for index in range(len(values)):
         prefetch(rows, offsets[index + LOOKAHEAD])
         offset, value = offsets[index], values[index]
         _add_eight(first, rows, offset, width, value)
         _add_eight(second, rows, offset + GROUP, width - GROUP, value)
-        _add_eight(third, rows, offset + 2 * GROUP, width - 2 * GROUP, value)
-        _add_eight(fourth, rows, offset + 3 * GROUP, width - 3 * GROUP, value)
 
 
 def _packed_group(slab: Slab, packed: Array, group: int) -> Array:
@@ -104,7 +101,7 @@ def _pack_block(entries: Array, slab: Slab, scratch: Scratch) -> bool:
         offsets[index] = entry_row(entry) * slab.pitch
         values[index] = select(is_wide(entry), 0, (units.gradient << 32) + units.hessian)
         any_wide |= int(is_wide(entry))
-    for group in range(0, len(slab.group_starts) - 1, 4):
+    for group in range(0, len(slab.group_starts) - 1, 2):
         _add_packed(slab, group, offsets, values, scratch.packed)
     return any_wide != 0
 

@@ -4,7 +4,7 @@ A *run* is the thresholds of one feature, with its missing rows on one side. Run
 until there is one for each lane, so no lane is spent on a feature that the node may not use.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpugbm.backends.cpu.bins import GROUP
 from gpugbm.backends.cpu.histogram import LINE, first_cell, sum_bins
@@ -20,7 +20,7 @@ from gpugbm.compiler.primitives import (
 )
 from gpugbm.maths.candidates import Candidates, Salts, allowed_bins
 from gpugbm.maths.categories import ORDER_WORDS, category_split
-from gpugbm.maths.fixed_point import Scales, Sums
+from gpugbm.maths.fixed_point import Sums
 from gpugbm.maths.splits import (
     BINS,
     NO_MERIT,
@@ -30,13 +30,12 @@ from gpugbm.maths.splits import (
     can_split,
     no_split,
     rank_of,
-    split_merit,
     threshold_split,
     unrank,
 )
 
-# The queue, a word for each lane: a run's first cell and rank, its length, and the sums before it.
-CELL, RANK, LENGTH, GRADIENT, HESSIAN, QUEUE_WORDS = range(0, 6 * LANES, LANES)
+# The queue, a word for each lane: a run's first cell, rank, length, direction and earlier sums.
+CELL, RANK, LENGTH, DIRECTION, GRADIENT, HESSIAN, QUEUE_WORDS = range(0, 7 * LANES, LANES)
 SCRATCH_WORDS = 8 * LANES + ORDER_WORDS
 
 # A short run reads on while the longest lasts, so a histogram needs this many words after it.
@@ -49,7 +48,7 @@ class Search(NamedTuple):
 
     candidates: Candidates
     salts: Salts
-    scales: Scales
+    judge: Any
     scratch: Array  # the queue, then the order of a feature's categories
 
 
@@ -58,21 +57,27 @@ class Leader(NamedTuple):
     rank: int
 
 
+def _allowed_bins(search: Search, feature: int) -> tuple[int, int]:
+    low, high = allowed_bins(search.candidates, feature, search.salts)
+    return low, high * int(search.judge.allows(feature))
+
+
 def _queued(queue: Array, field: int) -> Lanes:
     return load_lanes(queue[field : len(queue)])
 
 
-def _scan(histogram: Array, queue: Array, total: Sums, scales: Scales, leader: Leader) -> Leader:
+def _scan(histogram: Array, queue: Array, judge: Any, leader: Leader) -> Leader:
     """Try every threshold of the queued runs, and empty the queue."""
     cells, lengths, longest = _queued(queue, CELL), _queued(queue, LENGTH), 0
     for lane in range(LANES):
         longest, queue[LENGTH + lane] = max(longest, lengths[lane]), 0
     gradient, hessian = _queued(queue, GRADIENT), _queued(queue, HESSIAN)
     best, best_left, left = broadcast(NO_MERIT), lengths, lengths  # `left` counts thresholds down
+    directions = _queued(queue, DIRECTION)
     for step in range(longest):
         gradients, hessians = load_pairs(histogram, cells, step * LINE)
         gradient, hessian = gradient + gradients, hessian + hessians
-        merit = select(left > 0, split_merit(gradient, hessian, total, scales), NO_MERIT)
+        merit = select(left > 0, judge.merit(gradient, hessian, directions), NO_MERIT)
         best, best_left = select(merit > best, merit, best), select(merit > best, left, best_left)
         left = left - 1
     if any_lane(best >= leader.merit):
@@ -96,7 +101,7 @@ def _enqueue(
 
 
 def _best_threshold(
-    search: Search, starts: Array, histogram: Array, first: int, stop: int, total: Sums
+    search: Search, starts: Array, histogram: Array, first: int, stop: int
 ) -> Leader:
     candidates, queue, leader, n_queued = search.candidates, search.scratch, Leader(NO_MERIT, 0), 0
     for lane in range(LANES):
@@ -106,30 +111,34 @@ def _best_threshold(
             n_bins = candidates.n_bins[feature]
             if int(n_bins <= SHORT_BINS) != short or candidates.categorical[feature]:
                 continue
-            low, high = allowed_bins(candidates, feature, search.salts)
+            low, high = _allowed_bins(search, feature)
             cell, high = first_cell(starts, feature), min(high, n_bins - 1)
             any_missing = histogram[cell] | histogram[cell + 1] != 0
             for missing_left in range(1 + int(any_missing) if low <= high else 0):
                 _enqueue(
                     queue, n_queued, histogram, cell, rank_of(feature, missing_left, low), high
                 )
+                queue[DIRECTION + n_queued] = search.judge.direction(feature)
                 n_queued = (n_queued + 1) % LANES
                 if n_queued == 0:
-                    leader = _scan(histogram, queue, total, search.scales, leader)
-    return _scan(histogram, queue, total, search.scales, leader)
+                    leader = _scan(histogram, queue, search.judge, leader)
+    return _scan(histogram, queue, search.judge, leader)
 
 
-def _best_set(
-    search: Search, starts: Array, histogram: Array, first: int, stop: int, total: Sums
-) -> Split:
+def _best_set(search: Search, starts: Array, histogram: Array, first: int, stop: int) -> Split:
     candidates, order = search.candidates, search.scratch[QUEUE_WORDS : len(search.scratch)]
     best = no_split()
     for feature in range(first, stop):
-        if candidates.categorical[feature] and allowed_bins(candidates, feature, search.salts)[1]:
+        if candidates.categorical[feature] and _allowed_bins(search, feature)[1]:
             cells = histogram[first_cell(starts, feature) : len(histogram)]
-            split = category_split(cells, LINE, candidates, feature, total, search.scales, order)
+            split = category_split(cells, LINE, candidates, feature, search.judge, order)
             best = better_split(best, split)
     return best
+
+
+def node_total(candidates: Candidates, starts: Array, histogram: Array, group: int) -> Sums:
+    """Every feature's bins add up to it."""
+    return sum_bins(histogram, first_cell(starts, group * GROUP), candidates.n_bins[group * GROUP])
 
 
 def best_split(
@@ -138,14 +147,13 @@ def best_split(
     """The best split among some groups of features. `starts` has every group's first line."""
     n_bins, first = search.candidates.n_bins, first_group * GROUP
     stop = min(stop_group * GROUP, len(n_bins))
-    total = sum_bins(histogram, first_cell(starts, first), n_bins[first])
-    if not can_split(total.hessian, search.scales):
+    if not can_split(search.judge.total.hessian, search.judge.scales):
         return no_split()
-    merit, rank = _best_threshold(search, starts, histogram, first, stop, total)
-    by_set = _best_set(search, starts, histogram, first, stop, total)
+    merit, rank = _best_threshold(search, starts, histogram, first, stop)
+    by_set = _best_set(search, starts, histogram, first, stop)
     if not beats(merit, rank, by_set.merit, by_set.rank):
         return by_set
     feature, missing_left, last_bin = unrank(rank)
     cell = first_cell(starts, feature)
     left = sum_bins(histogram, cell + (1 - missing_left) * LINE, last_bin + missing_left)
-    return threshold_split(merit, rank, left, sum_bins(histogram, cell, 1), total)
+    return threshold_split(merit, rank, left, sum_bins(histogram, cell, 1), search.judge.total)

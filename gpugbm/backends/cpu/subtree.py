@@ -5,7 +5,7 @@ from typing import NamedTuple
 from gpugbm.backends.cpu.histogram import Scratch, add_cells, group_cells
 from gpugbm.backends.cpu.layouts import Layout, groups_of, slab_count
 from gpugbm.backends.cpu.partition import partition_node
-from gpugbm.backends.cpu.split import Search, best_split
+from gpugbm.backends.cpu.split import Search, best_split, node_total
 from gpugbm.backends.gradients import Gradients
 from gpugbm.backends.protocol import Growth
 from gpugbm.backends.trees import Trees, apply_split
@@ -53,7 +53,7 @@ def children_of(trees: Trees, parent: Branch, middle: int, slot: int) -> tuple[B
 def settle(growth: Growth, branch: Branch, split: Split) -> bool:
     """Apply a node's best split. True if its children need searching in turn."""
     scales = growth.gradients.scales[branch.output]
-    fertile = apply_split(growth.trees, branch.output, branch.node, split, scales)
+    fertile = apply_split(growth.trees, branch.output, branch.node, split, scales, growth.rules)
     return fertile and branch.depth + 1 < growth.max_depth
 
 
@@ -84,7 +84,9 @@ def search_children(
             built = group_cells(starts, shop.pool[small.slot], first, stop)
             add_cells(group_cells(starts, histogram, first, stop), built, -1)
         salts = Salts(scales.salt, growth.trees.salts[branch.output, branch.node])
-        search = Search(growth.candidates, salts, scales, shop.search_scratch[worker])
+        total = node_total(growth.candidates, starts, histogram, first)
+        judge = growth.rules.judge(branch.output, branch.node, total, scales)
+        search = Search(growth.candidates, salts, judge, shop.search_scratch[worker])
         best[child] = better_split(best[child], best_split(search, starts, histogram, first, stop))
 
 

@@ -21,7 +21,7 @@ from gpugbm.compiler.primitives import (
     shared_array,
     thread_index,
 )
-from gpugbm.objectives.objective import empty_summary
+from gpugbm.objectives.objective import Place, empty_summary
 
 THREADS = 256
 SHARED_PER_OUTPUT = 8
@@ -44,7 +44,8 @@ def _differentiate_row(
         summary = summarise(summary, examples.scores[output, row])
     for output in range(first, first + examples.n_outputs):
         score, target = examples.scores[output, row], examples.targets[row]
-        values = weighted(derivatives(score, target, output - first, summary), weight)
+        place = Place(row, output - first, summary, examples.constants)
+        values = weighted(derivatives(score, target, place), weight)
         if inside:
             out.derivatives[output, row] = values
         top_gradient = warp_max(magnitude(values.gradient) >> 32)

@@ -153,5 +153,5 @@ class Grower:
             split.choose_splits,
             n_slots,
             WARP,
-            *(frontier, level, splits, growth.trees, growth.gradients.scales, self._to_partition),
+            *(frontier, level, splits, growth, self._to_partition),
         )

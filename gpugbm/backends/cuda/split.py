@@ -1,5 +1,7 @@
 """The search for each node's best split on the GPU."""
 
+from typing import Any
+
 import numpy as np
 
 from gpugbm.backends.cuda.bins import GROUP
@@ -16,7 +18,7 @@ from gpugbm.backends.cuda.levels import (
 )
 from gpugbm.backends.cuda.warps import lane_index, warp_best
 from gpugbm.backends.protocol import Growth
-from gpugbm.backends.trees import Trees, apply_split
+from gpugbm.backends.trees import apply_split
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import (
     WARP,
@@ -28,9 +30,10 @@ from gpugbm.compiler.primitives import (
     shared_array,
     thread_index,
 )
+from gpugbm.compiler.ptx import needs_registers
 from gpugbm.maths.candidates import Salts, allowed_bins
 from gpugbm.maths.categories import ORDER_WORDS, category_split
-from gpugbm.maths.fixed_point import Scales, Sums
+from gpugbm.maths.fixed_point import Sums
 from gpugbm.maths.splits import (
     BINS,
     MISSING_BIN,
@@ -40,7 +43,6 @@ from gpugbm.maths.splits import (
     better_split,
     can_split,
     rank_of,
-    split_merit,
     threshold_split,
 )
 
@@ -65,7 +67,7 @@ def _sums_at(shared: Array, position: int) -> Sums:
 
 def _unbeaten() -> Split:
     """No split, under a rank that no other thread has."""
-    return Split(NO_MERIT, -1 - thread_index(), 0, 0, 0, 0)
+    return Split(NO_MERIT, -1 - thread_index(), 0, 0, 0, 0, 0)
 
 
 def _own_lines(cells: Array) -> tuple[int, int]:
@@ -102,10 +104,10 @@ def _posted_sums(shared: Array) -> tuple[Sums, Sums, Sums]:
 
 
 def _scan_segment(
-    cells: Array, feature: int, low: int, high: int, shared: Array, scales: Scales
+    cells: Array, feature: int, low: int, high: int, missing: Sums, values: Sums, judge: Any
 ) -> Split:
     """Float64 is slow on most cards, so empty bins, which only repeat a candidate, are skipped."""
-    (first, stop), (missing, values, total) = _own_lines(cells), _posted_sums(shared)
+    (first, stop), direction = _own_lines(cells), judge.direction(feature)
     best, best_rank, best_left = NO_MERIT, 0, values
     for last_bin in range(max(first, 1), min(stop, high + 1)):
         cell = cells[last_bin * GROUP + (feature & (GROUP - 1))]
@@ -117,10 +119,10 @@ def _scan_segment(
                 _plus(values, missing, missing_left),
                 rank_of(feature, missing_left, last_bin),
             )
-            merit = split_merit(left.gradient, left.hessian, total, scales)
+            merit = judge.merit(left.gradient, left.hessian, direction)
             if beats(merit, rank, best, best_rank):
                 best, best_rank, best_left = merit, rank, left
-    return threshold_split(best, best_rank, best_left, missing, total)
+    return threshold_split(best, best_rank, best_left, missing, judge.total)
 
 
 def _search_feature(
@@ -131,16 +133,18 @@ def _search_feature(
     feature, scales = group * GROUP + lane, growth.gradients.scales[child.output]
     salts = Salts(scales.salt, growth.trees.salts[child.output, child.node])
     (low, high), split = allowed_bins(candidates, feature, salts), _unbeaten()
-    if high and not candidates.categorical[feature]:
-        split = _scan_segment(pool.group_cells(slot, group), feature, low, high, shared, scales)
-    elif high and thread_index() < GROUP:
-        words, total = pool.words_from(slot, group), _posted_sums(shared)[2]
-        own, order = (
-            words[2 * lane : len(words)],
-            shared[ORDERS_AT + lane * ORDER_PITCH : len(shared)],
-        )
-        if can_split(total.hessian, scales):
-            split = category_split(own, 2 * GROUP, candidates, feature, total, scales, order)
+    missing, earlier, total = _posted_sums(shared)
+    judge = growth.rules.judge(child.output, child.node, total, scales)
+    if not (high and judge.allows(feature) and can_split(total.hessian, scales)):
+        return split
+    if not candidates.categorical[feature]:
+        cells = pool.group_cells(slot, group)
+        split = _scan_segment(cells, feature, low, high, missing, earlier, judge)
+    elif thread_index() < GROUP:
+        words = pool.words_from(slot, group)
+        order = shared[ORDERS_AT + lane * ORDER_PITCH : len(shared)]
+        own = words[2 * lane : len(words)]
+        split = category_split(own, 2 * GROUP, candidates, feature, judge, order)
     return split if split.merit > NO_MERIT else _unbeaten()
 
 
@@ -156,6 +160,7 @@ def _wins_block(split: Split, shared: Array) -> bool:
     return not beaten
 
 
+@needs_registers
 def search_groups(
     frontier: Frontier,
     level: Level,
@@ -183,11 +188,10 @@ def search_groups(
         splits[slot, group] = split
 
 
-def _settle(
-    frontier: Frontier, child: Child, split: Split, trees: Trees, scales: Scales, deeper: bool
-) -> bool:
+def _settle(frontier: Frontier, child: Child, split: Split, growth: Growth, deeper: bool) -> bool:
     """Apply a split. True if its children are to be searched."""
-    fertile = apply_split(trees, child.output, child.node, split, scales) and deeper
+    trees, scales = growth.trees, growth.gradients.scales[child.output]
+    fertile = apply_split(trees, child.output, child.node, split, scales, growth.rules) and deeper
     left = trees.nodes[child.output, child.node].left
     if left != child.node:
         end = child.end if fertile else child.begin
@@ -201,8 +205,7 @@ def choose_splits(
     frontier: Frontier,
     level: Level,
     splits: Array,
-    trees: Trees,
-    scales: Array,
+    growth: Growth,
     to_partition: Queue,
 ) -> None:
     """A warp for each slot, which applies the best of its groups' splits."""
@@ -216,6 +219,6 @@ def choose_splits(
     fertile = False
     if warp_best(best.merit, best.rank)[1] == best.rank and best.merit > NO_MERIT:
         deeper = level.depth + 2 < len(frontier.level_starts)
-        fertile = _settle(frontier, child, best, trees, scales[child.output], deeper)
+        fertile = _settle(frontier, child, best, growth, deeper)
     if ballot(fertile):
         enqueue(to_partition, child, child.node)

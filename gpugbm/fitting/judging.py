@@ -1,0 +1,37 @@
+"""How the default fit judges held-out rows: so that no handful of them decides.
+
+One outlier, or one huge weight, would otherwise stop every trial at its first round.
+"""
+
+from gpugbm.backends.protocol import Backend
+from gpugbm.compiler.arguments import Array
+from gpugbm.maths.fixed_point import exact_sum
+from gpugbm.metrics import Scored
+from gpugbm.metrics.metric import Measure
+from gpugbm.metrics.pointwise import row_losses
+from gpugbm.objectives import Objective
+
+HANDFUL = 5
+ROWS_PER_EXCEPTION = 20
+LARGEST_SHARE = 0.05  # of what all the others add up to
+
+
+def _tamed(backend: Backend, values: Array) -> Array:
+    """The largest few values cut to a share of the rest, but not to below any of those."""
+    n_others = len(values) - min(HANDFUL, len(values) // ROWS_PER_EXCEPTION)
+    if float(values.max()) * (HANDFUL + 1 / LARGEST_SHARE) <= abs(exact_sum(values)):
+        return values
+    others = backend.xp.sort(values)[:n_others]
+    return backend.xp.minimum(
+        values, max(float(others[-1]), LARGEST_SHARE * abs(exact_sum(others)))
+    )
+
+
+def steady_loss(backend: Backend, objective: Objective, rows: Scored) -> Measure:
+    """The objective's total loss. A class's few rows are no outliers, so only weights are cut."""
+    if rows.weights is not None:
+        rows = rows._replace(weights=_tamed(backend, rows.weights))
+    losses = row_losses(objective.loss, backend, objective, rows)
+    if objective.classifies:
+        return lambda: exact_sum(losses())
+    return lambda: exact_sum(_tamed(backend, losses()))
