@@ -87,3 +87,27 @@ def test_a_change_to_shared_maths_changes_every_key(tmp_path, monkeypatch):
     with (copy / "maths" / "splits.py").open("a") as source:
         source.write("\n")
     assert cache._source_digest.__wrapped__() != before
+
+
+def test_a_method_hides_no_field_whichever_kernel_compiles_first(tmp_path):
+    script = """
+        from typing import NamedTuple
+        import numpy as np
+        from gpugbm.backends.cpu.team import Bound
+
+        class WithMethod(NamedTuple):
+            unused: int
+
+            def size(self):
+                return 2
+
+        class WithField(NamedTuple):
+            size: int
+
+        def kernel(task, worker, out):
+            out[0] = WithMethod(0).size() + WithField(40).size
+
+        Bound(kernel, out := np.zeros(1, np.int64))()
+        print(out[0])
+    """
+    assert run_python(script, GPUGBM_CACHE_DIR=tmp_path).stdout == "42\n"

@@ -79,6 +79,9 @@ def _declare_method(name: str, example: FunctionType) -> None:
     if name in _registered:
         return
     _registered.add(name)
+    # Numba's own rules must be in place first, or this would hide other tuples' fields of the name.
+    cpu_target.target_context.refresh()
+    cpu_target.typing_context.refresh()
 
     def choose(receiver: Any, *arguments: Any) -> FunctionType | None:
         method = vars(receiver.instance_class).get(name)
