@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from gpugbm.backends.protocol import Backend, Dataset
+from gpugbm.backends.protocol import Backend, Dataset, Labels
 from gpugbm.backends.trainer import Trainer
 from gpugbm.forest import Forest
 from gpugbm.objectives import Objective
@@ -34,14 +34,21 @@ def boost(
     return trainer.forest()
 
 
+def first_guess(objective: Objective, rows: Dataset | Labels) -> list[float]:
+    """The best constant with no offsets, less their mean."""
+    start = objective.start(rows.targets, rows.weights)
+    if rows.offsets is not None:
+        n_moved = objective.location_outputs if len(rows.offsets) == 1 else None
+        for output in range(len(start))[:n_moved]:
+            start[output] -= weighted_mean(rows.offsets[output % len(rows.offsets)], rows.weights)
+    return start
+
+
 def best_constant(backend: Backend, data: Dataset, objective: Objective) -> list[float]:
     """With offsets there is no formula, so trees of one leaf correct a first guess."""
-    start = objective.start(data.targets, data.weights)
+    start = first_guess(objective, data)
     if data.offsets is None:
         return start
-    n_moved = objective.location_outputs if len(data.offsets) == 1 else None
-    for output in range(len(start))[:n_moved]:
-        start[output] -= weighted_mean(data.offsets[output % len(data.offsets)], data.weights)
     bare = Parameters(n_estimators=OFFSET_ROUNDS, learning_rate=1.0, max_depth=1, reg_lambda=0.0)
     if objective.domain or objective.classifies:  # the score is a logarithm, and may overshoot
         objective = objective._replace(longest_step=2.0)

@@ -78,7 +78,7 @@ def _is_monotone(value: Any) -> bool:
 
 def _is_groups(value: Any) -> bool:
     return isinstance(value, list | tuple) and all(
-        isinstance(group, list | tuple)
+        isinstance(group, list | tuple | set)
         and all(isinstance(column, str) or _is_integer(column) for column in group)
         for group in value
     )
@@ -115,7 +115,8 @@ class Parameters:
     min_child_weight: Any = _tunable(
         1.0,
         *_NON_NEGATIVE,
-        "The least sum of hessians in a leaf. Under squared error, a typical row counts 1.",
+        "The least sum of hessians in a leaf. Under squared error, a typical row counts 1. Some "
+        "objectives have another plain value.",
     )
     reg_alpha: float = _parameter(0.0, *_NON_NEGATIVE, "L1 penalty on leaf values.", float)
     gamma: float = _parameter(0.0, *_NON_NEGATIVE, "The gain that a split must exceed.", float)

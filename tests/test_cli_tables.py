@@ -441,6 +441,8 @@ def test_counts_with_an_offset(shell, refusal):
     assert column(shell("predict", "new.gbm", name, "--offset", "")) == list(model.predict(X))
     deviance = metrics.mean_poisson_deviance(claims, model.predict(X, exposure))
     assert f"{deviance:.6g}" in shell("evaluate", "new.gbm", name)
+    negative = write(Path(name).read_text() + "1,-1,0\n", "negative.csv")
+    assert "-1.0 in data row 121" in refusal("evaluate", "new.gbm", negative)
     assert "'years' (the offset" in refusal("predict", "new.gbm", "clean.csv")
 
 

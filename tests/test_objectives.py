@@ -1,7 +1,5 @@
 """Each objective against calculus and independent answers, and offsets."""
 
-import sys
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -83,8 +81,7 @@ def derivatives(objective, scores, target, constants):
 
 
 @pytest.mark.parametrize("name", LOSSES)
-def test_derivatives_match_numerical_ones(name, monkeypatch):
-    monkeypatch.setattr(sys.modules["gpugbm.objectives.quantile"], "KINK_SHARE", 1e-9)
+def test_derivatives_match_numerical_ones(name):
     (objective, targets, _), (loss, factor), step = case(name, 20), LOSSES[name], 1e-4
     n_outputs, constants = len(objective.start(targets, None)), objective.constants(targets, None)
     for target, scores in zip(
@@ -257,6 +254,59 @@ def test_offsets_continue_another_classifier(cpu, n_classes):
         metrics.log_loss(y, p) for p in (first.predict_proba(X), second.predict_proba(X, offset))
     ]
     assert losses[1] < 0.85 * losses[0]
+
+
+@pytest.mark.parametrize("name", ["absolute_error", "huber"])
+@pytest.mark.parametrize("n_estimators", [100, "auto"])
+def test_robust_losses_ignore_outliers(cpu, name, n_estimators):
+    (X, y), (X_new, y_new) = base(3000), base(seed=1)
+    y[::100] = 9999
+    errors = (
+        cpu.regressor(objective=name, n_estimators=n_estimators).fit(X, y).predict(X_new) - y_new
+    )
+    assert np.abs(errors).mean() < 0.45 and np.abs(errors).max() < 10
+
+
+def test_a_quantile_is_found_beside_a_large_effect(cpu):
+    (X, y), (X_new, y_new) = base(3000), base(seed=1)
+    X[:, 3], X_new[:, 3] = X[:, 3] > 0, X_new[:, 3] > 0
+    model = cpu.regressor(objective="quantile", quantile=0.9)
+    with_effect, without = (
+        metrics.mean_pinball_loss(
+            y_new + size * X_new[:, 3], model.fit(X, y + size * X[:, 3]).predict(X_new), alpha=0.9
+        )
+        for size in (1000, 0)
+    )
+    assert with_effect < 2 * without
+
+
+@pytest.mark.parametrize("n_estimators", [100, "auto"])
+@pytest.mark.parametrize(("unit", "outlier"), [(1e-4, 0), (1, 1e5)])
+def test_counts_in_small_units_or_with_an_outlier(cpu, n_estimators, unit, outlier):
+    (X, signal), (X_new, new_signal) = base(3000), base(seed=1)
+    y = unit * targets_for("poisson", signal / 3)
+    y[0] += outlier
+    predicted = (
+        cpu.regressor(objective="poisson", n_estimators=n_estimators).fit(X, y).predict(X_new)
+    )
+    assert np.median(np.abs(np.log(predicted / unit) - new_signal / 3)) < 0.25
+
+
+@pytest.mark.parametrize("name", ["squared_error", "poisson"])
+def test_target_statistics_allow_for_the_offset(device, name):
+    random = np.random.default_rng(0)
+    codes, offset = random.integers(600, size=6000), random.normal(0, 2, 6000)
+    X, effect = codes[:, None].astype(float), np.sin(codes)
+    y = random.poisson(np.exp(effect + offset)) if name == "poisson" else effect + offset
+    model = device.regressor(objective=name, n_estimators=2, max_depth=2, categorical_features=[0])
+    encoding = fit_like_cpu(model, X, y, offset=offset).schema_.encodings[0]
+    effects = np.sin(np.array(encoding.levels, float))
+    assert np.corrcoef(encoding.statistics[0, 1:], effects)[0, 1] > 0.9
+
+
+def test_an_eval_set_needs_an_offset_if_the_fit_has_one():
+    with pytest.raises(ValueError, match=r"eval_set\[0\]: the fit has an offset"):
+        GBMRegressor().fit(*base(9), eval_set=[base(9)], offset=1.0)
 
 
 def test_rows_of_weight_zero_drop_their_offsets(cpu):

@@ -32,7 +32,7 @@ from gpugbm.maths.candidates import Candidates
 from gpugbm.maths.fixed_point import OCTAVES, SMALL_DATA_ROWS, Derivatives, Scales, fine_bits
 from gpugbm.maths.rules import NO_COLUMN, BoundRules, FreeRules, Rules
 from gpugbm.maths.splits import Node
-from gpugbm.objectives import Objective
+from gpugbm.objectives.objective import SURVEY_ROWS, Objective
 from gpugbm.params import Parameters
 from gpugbm.tables.bins import Features
 
@@ -105,7 +105,7 @@ def add_offsets(scores: Array, offsets: Array | None, objective: Objective) -> N
         scores[..., : objective.location_outputs if len(offsets) == 1 else None, :] += offsets
 
 
-def _first_scores(
+def first_scores(
     backend: Backend, objective: Objective, base_scores: list[float], rows: Any, n_members: int = 1
 ) -> Array:
     scores = backend.xp.empty((n_members, len(base_scores), len(rows.targets)), np.float64)
@@ -120,7 +120,9 @@ def _gradient_steps(
     n_outputs, n_rows = shape = examples.scores.shape
     octaves = backend.xp.zeros((n_outputs, 2, OCTAVES), np.int64)
     n_draws = OCTAVE_SAMPLE_ROWS if n_rows > SMALL_DATA_ROWS else 0
+    surveyed = (examples.n_outputs, SURVEY_ROWS), *examples[:2], examples.constants
     return [
+        *([backend.each(objective.survey, *surveyed)] if objective.survey else []),
         backend.differentiate(objective, examples, out),
         backend.each(count_octaves, (n_outputs, n_draws), out, octaves, settings.seed),
         backend.each(choose_scales, (1, n_outputs), out, octaves, examples.rounds, settings),
@@ -144,9 +146,9 @@ class Trainer:
         self._base_scores, self._features = base_scores * data.n_members, data.features
         n_outputs, n_rows = shape = len(self._base_scores), len(data.targets)
         capacity = node_capacity(n_rows, int(parameters.max_depth))
-        self.scores = _first_scores(backend, objective, base_scores, data, data.n_members)
+        self.scores = first_scores(backend, objective, base_scores, data, data.n_members)
         self.watched_scores = [
-            _first_scores(backend, objective, base_scores, labels) for _, labels in data.watched
+            first_scores(backend, objective, base_scores, labels) for _, labels in data.watched
         ]
         examples = Examples(
             self.scores,

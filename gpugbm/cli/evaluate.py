@@ -9,8 +9,8 @@ from gpugbm.cli import options
 
 @options.with_parameters(
     "n_jobs",
-    eval_metric="The metrics to print, if not all: rmse or mae; logloss, error, auc or "
-    "average_precision.",
+    eval_metric="The metrics to print, if not all: rmse, mae or the objective's name; logloss, "
+    "error, auc or average_precision.",
     device=options.PREDICTION_DEVICE,
 )
 def evaluate(

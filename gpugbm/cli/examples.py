@@ -12,6 +12,7 @@ from gpugbm.cli.datafile import DataFile
 from gpugbm.cli.inference import Inference, as_categories
 from gpugbm.cli.number_text import shown_decimal
 from gpugbm.cli.text import note
+from gpugbm.objectives import Objective
 from gpugbm.tables.columns import CODES, NUMBERS, TEXT, kind_of
 
 CLASSIFICATION, REGRESSION = "classification", "regression"
@@ -69,6 +70,15 @@ def checked_numbers(column: Any, name: str, is_weight: bool, n_before: int = 0) 
             + ("a weight must be a number from 0 up" if is_weight else "a target must be finite")
         )
     return numbers
+
+
+def check_domain(targets: np.ndarray, objective: Objective, name: str, n_before: int = 0) -> None:
+    if objective.domain and (bad := ~objective.domain.contains(targets) & ~np.isnan(targets)).any():
+        row = int(bad.argmax())
+        raise ValueError(
+            f"column {name!r} has {targets[row]} in data row {n_before + row + 1:,}: under "
+            f"{objective.name}, a target must be {objective.domain.description}"
+        )
 
 
 def checked_offsets(column: Any, name: str, n_before: int = 0) -> np.ndarray:

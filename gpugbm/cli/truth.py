@@ -7,7 +7,13 @@ import pyarrow.compute as pc
 from gpugbm.cli.cells import Spelling
 from gpugbm.cli.conforming import Kind, model_batches
 from gpugbm.cli.datafile import DataFile
-from gpugbm.cli.examples import OFFSET_PURPOSE, checked_numbers, checked_offsets, is_present
+from gpugbm.cli.examples import (
+    OFFSET_PURPOSE,
+    check_domain,
+    checked_numbers,
+    checked_offsets,
+    is_present,
+)
 from gpugbm.cli.scores import raw_scores
 from gpugbm.cli.text import listed, note
 from gpugbm.estimators import GBMClassifier, GBMRegressor
@@ -59,6 +65,7 @@ def scored_rows(
         column, weights = columns[0], np.ones(len(features))
         if classes is None:
             targets = checked_numbers(column, target, False, n_before)
+            check_domain(targets, model._fitted_objective(), target, n_before)
         else:
             targets = _class_numbers(column, classes, target, n_before)
         if weight is not None:

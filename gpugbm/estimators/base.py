@@ -79,7 +79,7 @@ class GBMEstimator(Parameters, BaseEstimator):
             offsets = backend.xp.ascontiguousarray(offsets[:, kept_rows])
         return Labels(targets, weights, kept_rows, offsets)
 
-    def _watched(self, backend: Backend, eval_set: Any) -> Iterator[Watched]:
+    def _watched(self, backend: Backend, eval_set: Any, needs_offset: bool) -> Iterator[Watched]:
         if eval_set is None:
             return
         sets = list(eval_set) if isinstance(eval_set, Iterable) else [eval_set]
@@ -90,6 +90,8 @@ class GBMEstimator(Parameters, BaseEstimator):
         for index, rows in enumerate(sets):
             try:
                 given = checked_given(*rows).suited_to(backend)
+                if needs_offset and given.offsets is None:
+                    raise ValueError("the fit has an offset, so give (X, y, sample_weight, offset)")
                 yield Watched(given.source, self._labels(backend, given, learn=False))
             except ValueError as error:
                 raise ValueError(f"eval_set[{index}]: {error}") from None
@@ -126,7 +128,7 @@ class GBMEstimator(Parameters, BaseEstimator):
                 self,
                 fresh._objective(),
                 Watched(given.source, labels),
-                list(fresh._watched(backend, eval_set)),
+                list(fresh._watched(backend, eval_set, offset is not None)),
                 checked_groups(backend, groups, given.source.n_rows, labels.kept_rows),
             )
         fresh._adopt(fitted, backend.name)

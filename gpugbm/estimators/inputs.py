@@ -64,7 +64,7 @@ def checked_offsets(
     """As float64 on the device, (1 or outputs, rows)."""
     if offset is None:
         return None
-    offset = imported(offset)
+    offset = np.full(n_rows, offset) if np.isscalar(offset) else imported(offset)
     if backend.name != f"cuda:{card_holding(offset)}":
         offset = host_array(on_host(offset))
     shapes = [(n_rows,)] * (objective.location_outputs != 0) + [(n_rows, n_outputs)]

@@ -35,6 +35,8 @@ def _storable(value: Any) -> Any:
     if isinstance(value, dict):
         return dict(value)
     if isinstance(value, list | tuple):
+        if any(isinstance(item, set) for item in value):
+            return [sorted(group, key=str) for group in value]
         names = [item for item in value if not callable(item)]
         return value if len(names) == len(value) else names or None
     return value if isinstance(value, np.ndarray) or np.ndim(value) == 0 else list(value)

@@ -17,18 +17,18 @@ from gpugbm.fitting import recipe
 from gpugbm.fitting.folds import N_FOLDS, Rows, assign_folds
 from gpugbm.fitting.judging import steady_loss
 from gpugbm.fitting.outcome import Outcome, OutOfSample, describe, out_of_sample
-from gpugbm.fitting.plan import Loss, Plan, make_plan
+from gpugbm.fitting.plan import Plan, loss_of, make_plan
 from gpugbm.fitting.runs import History, Problem, run, watched_name
+from gpugbm.fitting.supervision import supervision
 from gpugbm.fitting.twins import twin_groups
 from gpugbm.forest import Forest
 from gpugbm.metrics import Metric, Scored, metrics_named
 from gpugbm.objectives import Objective
-from gpugbm.params import Parameters, holdout_share, is_auto, resolved, seed_of
+from gpugbm.params import Parameters, is_auto, seed_of
 from gpugbm.tables.constraints import constraints_of
 from gpugbm.tables.matrix import Table
 from gpugbm.tables.schema import Schema, Transfer, fit_schema
 from gpugbm.tables.sources import Source
-from gpugbm.tables.statistics import Supervision
 
 
 class Watched(NamedTuple):
@@ -88,24 +88,6 @@ def _cut_at_best(problem: Problem, outcome: Outcome, name: str) -> Outcome:
     return outcome._replace(forest=outcome.forest.first_rounds(n_rounds))
 
 
-def _make_plan(parameters: Parameters, objective: Objective, rows: Rows, training: Watched) -> Plan:
-    if is_auto(parameters.n_estimators):
-        targets, weights = training.labels[:2]
-        loss = Loss(
-            len(objective.start(targets, weights)),
-            objective.typical_hessian(targets, weights),
-            of_log_odds=objective.name in ("log_loss", "cross_entropy"),
-        )
-        return make_plan(parameters, rows, training.source, loss)
-    n_members = int(parameters.early_stopping_rounds is not None)
-    return Plan([resolved(parameters)], n_members, holdout_share(parameters), 0)
-
-
-def _supervision(backend: Backend, labels: Labels, folds: Array, n_classes: int) -> Supervision:
-    weights = np.ones(len(folds)) if labels.weights is None else backend.to_host(labels.weights)
-    return Supervision(backend.to_host(labels.targets), weights, backend.to_host(folds), n_classes)
-
-
 def _with_folds(
     backend: Backend,
     data: Dataset,
@@ -142,7 +124,7 @@ def fit_forest(
     classes = labels.targets if objective.classifies else None
     n_classes = 0 if classes is None else int(classes.max()) + 1
     rows = Rows(len(labels.targets), classes, groups, parameters.holdout == "last", seed)
-    plan = _make_plan(parameters, objective, rows, training)
+    plan = make_plan(parameters, rows, source, loss_of(objective, labels))
     stops_on_watched = bool(watched) and patience is not None
     holds_out = plan.n_members > 0 and not stops_on_watched
     first_share = plan.holdout_share if holds_out else 1 / N_FOLDS
@@ -152,7 +134,7 @@ def fit_forest(
         source,
         parameters.categorical_features,
         lambda: backend.to_host(labels.kept_rows),
-        cache(lambda: _supervision(backend, labels, folds(), n_classes)),
+        cache(lambda: supervision(backend, objective, labels, folds(), n_classes)),
         transfer_for(backend, source),
     )
     constraints = constraints_of(

@@ -1,11 +1,13 @@
-"""How much the default fit tries. It follows from the table's size alone, so a fit repeats."""
+"""The settings that a fit tries. How many follows from the table's size, not from a clock."""
 
 import math
 from typing import Any, NamedTuple
 
+from gpugbm.backends.protocol import Labels
 from gpugbm.fitting.folds import N_FOLDS, Rows
 from gpugbm.maths.splits import BINS
-from gpugbm.params import Parameters, is_auto, resolved, tunables
+from gpugbm.objectives import Objective
+from gpugbm.params import PLAIN, Parameters, holdout_share, is_auto, resolved, tunables
 from gpugbm.tables.sources import Source
 
 _NAMES = "max_depth", "colsample_bynode", "subsample", "reg_lambda", "min_child_weight"
@@ -22,6 +24,7 @@ PORTFOLIO = [
         (3, 1.0, 0.6, 1.0, 1.0, "best"),
     ]
 ]
+ROBUST_LEAF_ROWS = 20
 TRIAL_RATE = 0.25
 SOFTMAX_RATE = 1.4  # times as high: its hessian is doubled, which shortens its steps
 LOG_ODDS_PENALTY = 20  # times as high: a sure row has almost no hessian, but may be wrong
@@ -46,6 +49,7 @@ class Loss(NamedTuple):
     n_outputs: int
     typical_hessian: float  # of a row
     of_log_odds: bool = False
+    least_leaf_rows: float = 0.0
 
 
 class Plan(NamedTuple):
@@ -55,10 +59,29 @@ class Plan(NamedTuple):
     refit_rounds: int  # for the whole blend, if its trials took fewer; 0 keeps the trials
 
 
+def loss_of(objective: Objective, labels: Labels) -> Loss:
+    targets, weights = labels.targets, labels.weights
+    n_outputs = len(objective.leaf_quantiles or objective.start(targets, weights))
+    # A leaf that is refitted to a few rows would take an outlier's whole residual.
+    least_rows = min(ROBUST_LEAF_ROWS, len(targets) / 20) if objective.leaf_quantiles else 0.0
+    return Loss(
+        n_outputs, objective.typical_hessian(targets, weights), objective.of_log_odds, least_rows
+    )
+
+
+def _plain_plan(parameters: Parameters, loss: Loss) -> Plan:
+    unit = 1.0 if loss.of_log_odds else min(loss.typical_hessian, 1.0)
+    least = max(PLAIN["min_child_weight"] * unit, loss.least_leaf_rows)
+    settings = resolved(parameters, reg_lambda=PLAIN["reg_lambda"] * unit, min_child_weight=least)
+    n_members = int(parameters.early_stopping_rounds is not None)
+    return Plan([settings], n_members, holdout_share(parameters), 0)
+
+
 def _trial(parameters: Parameters, loss: Loss, **choices: Any) -> Parameters:
     rate = TRIAL_RATE * (SOFTMAX_RATE if loss.of_log_odds and loss.n_outputs > 1 else 1)
     slower = 1 if is_auto(parameters.learning_rate) else max(rate / parameters.learning_rate, 1)
-    choices["min_child_weight"] *= loss.typical_hessian  # the portfolio counts rows
+    least_rows = max(choices["min_child_weight"], loss.least_leaf_rows)  # as the portfolio counts
+    choices["min_child_weight"] = least_rows * loss.typical_hessian
     choices["reg_lambda"] *= loss.typical_hessian * (LOG_ODDS_PENALTY if loss.of_log_odds else 1)
     rounds = round(min(TRIAL_ROUNDS * slower, MOST_TRIAL_ROUNDS))
     return resolved(parameters, **{"learning_rate": rate, "n_estimators": rounds} | choices)
@@ -73,6 +96,8 @@ def _work(source: Source, n_rows: int) -> int:
 
 def make_plan(parameters: Parameters, rows: Rows, source: Source, loss: Loss) -> Plan:
     """Parameters that the user set hold in every trial."""
+    if not is_auto(parameters.n_estimators):
+        return _plain_plan(parameters, loss)
     if rows.n_rows < LEAST_ROWS:
         gentle = PORTFOLIO[-1] | {"subsample": 1.0, "learning_rate": 0.1, "n_estimators": 50}
         return Plan([_trial(parameters, loss, **gentle)], 0, 1 / N_FOLDS, 0)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from gpugbm.compiler.arguments import Array
 from gpugbm.maths.fixed_point import Derivatives, exact_sum
 
+SURVEY_ROWS = 64
+
 
 class Summary(NamedTuple):
     """What each of a row's outputs needs to know about the others."""
@@ -48,7 +50,7 @@ def weighted_mean(values: Array, weights: Array | None) -> float:
 
 
 class Objective(NamedTuple):
-    """`derivatives`, `loss`, `summarise` and `link` are compiled for both devices."""
+    """`derivatives`, `loss`, `summarise`, `link` and `survey` are compiled for both devices."""
 
     name: str
     # (targets, weights or None) -> the best constant score of each output.
@@ -63,8 +65,11 @@ class Objective(NamedTuple):
     link: Callable[[Array, Array], None] | None = None
     # (targets, weights or None) -> numbers for the compiled functions.
     constants: Callable[[Array, Array | None], list[float]] = lambda targets, weights: []
-    # (targets, weights or None) -> a row's hessian, roughly, for the default fit's penalties.
+    # (targets, weights or None) -> a row's hessian, roughly, for penalties left at "auto".
     typical_hessian: Callable[[Array, Array | None], float] = lambda targets, weights: 1.0
+    # (output, draw, scores, targets, constants), for each of SURVEY_ROWS draws before each round.
+    # It may update the constants.
+    survey: Callable[[int, int, Array, Array, Array], None] | None = None
     domain: Domain | None = None
     classifies: bool = False
     central_output: int = 0  # the prediction that is compared with the target
@@ -79,3 +84,7 @@ class Objective(NamedTuple):
     # Derivatives below 2**-useful_shift cannot sway a split. Only a loss with units of its own,
     # unlike squared error, can say so.
     useful_shift: int = 1000
+
+    @property
+    def of_log_odds(self) -> bool:
+        return self.name in ("log_loss", "cross_entropy")

@@ -8,10 +8,9 @@ from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import select
 from gpugbm.maths.elementary import clamp
 from gpugbm.maths.fixed_point import Derivatives
-from gpugbm.objectives.objective import Objective, Place
+from gpugbm.objectives.objective import SURVEY_ROWS, Objective, Place
 
 KINK_SHARE = 0.02
-KINK_SAMPLE_ROWS = 4096
 
 
 def weighted_quantiles(
@@ -32,17 +31,27 @@ def weighted_quantiles(
     return [0.5 * value_past(mass < mark) + 0.5 * value_past(mass <= mark) for mark in marks]
 
 
-def _kink_width(targets: Array) -> float:
-    """A small part of the typical distance between targets, whatever their ties and outliers."""
-    sample = targets[:: len(targets) // KINK_SAMPLE_ROWS + 1]
-    distances = abs(sample - weighted_quantiles(sample, None, [0.5])[0])
-    distances = distances[distances > 0] if (distances > 0).any() else distances + 1
-    return max(KINK_SHARE * weighted_quantiles(distances, None, [0.5])[0], 1e-300)
+def _sampled_distance(scores: Array, targets: Array, draw: int) -> float:
+    row = (2 * draw + 1) * len(targets) // (2 * SURVEY_ROWS)
+    return abs(scores[row] - targets[row])
+
+
+def _set_kink_width(
+    output: int, draw: int, scores: Array, targets: Array, constants: Array
+) -> None:
+    """A small part of a large residual. The constants are the levels, and then these widths."""
+    own, rank = _sampled_distance(scores[output], targets, draw), 0
+    for other in range(SURVEY_ROWS):
+        distance = _sampled_distance(scores[output], targets, other)
+        rank += int(distance < own) + int((distance == own) & (other < draw))
+    if rank == SURVEY_ROWS * 7 // 8:
+        constants[len(constants) // 2 + output] = max(KINK_SHARE * own, 1e-300)
 
 
 def _derivatives(score: float, target: float, place: Place) -> Derivatives:
     """The kink is rounded. Else rows that a score only creeps up on would look like all above."""
-    level, width = place.constants[place.output], place.constants[len(place.constants) - 1]
+    constants = place.constants
+    level, width = constants[place.output], constants[len(constants) // 2 + place.output]
     side = clamp((score - target) / width, 1.0)
     return Derivatives(side * select(side > 0.0, 1.0 - level, level), 1.0)
 
@@ -81,7 +90,8 @@ def quantile(levels: Sequence[float]) -> Objective:
         _derivatives,
         _pinball,
         link=_in_order if len(levels) > 1 else None,
-        constants=lambda targets, weights: [*levels, _kink_width(targets)],
+        constants=lambda targets, weights: [*levels, *[1e-300] * len(levels)],
+        survey=_set_kink_width,
         central_output=int(np.argmin(np.abs(np.array(levels) - 0.5))),
         leaf_quantiles=tuple(levels),
     )

@@ -5,6 +5,7 @@ from gpugbm.compiler.primitives import select
 from gpugbm.maths.elementary import exp, log
 from gpugbm.maths.fixed_point import Derivatives
 from gpugbm.objectives.objective import Domain, Objective, Place, weighted_mean
+from gpugbm.objectives.quantile import weighted_quantiles
 
 _TINY = 1e-300
 
@@ -47,8 +48,9 @@ def _mean(scores: Array, predictions: Array) -> None:
 
 def tweedie(power: float, name: str = "tweedie") -> Objective:
     def typical_hessian(targets: Array, weights: Array | None) -> float:
-        """From the size of a typical event, which is 1 for rare counts and follows y's unit."""
-        size = weighted_mean(targets * targets, weights) / exp(_log_mean(targets, weights)[0])
+        """From the median event, which is 1 for rare counts and follows y's unit."""
+        events = targets[targets > 0]
+        size = weighted_quantiles(events, None, [0.5])[0] if len(events) else 1.0
         return exp((2.0 - power) * log(max(size, _TINY)))
 
     positive = Domain("above 0", lambda targets: targets > 0)
