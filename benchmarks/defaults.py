@@ -18,6 +18,7 @@ from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
 PEERS = ("xgboost", "lightgbm", "catboost", "sklearn")
+TIMED = ("gpugbm", "catboost", "lightgbm")
 SKLEARN_LEVELS = 254
 
 
@@ -97,11 +98,13 @@ def measure(library, classify, split, threads):
 
 def report(results):
     """A table's loss is the geometric mean over its splits, and its time their median."""
-    lines = ["| Table | Splits | Best peer | Loss over the best peer's | Fit, s | CatBoost's, s |"]
-    lines.append("|---|---|---|---|---|---|")
-    ratios, totals = [], np.zeros(2)
+    lines = [
+        "| Table | Splits | Best peer | Loss over the best peer's | Fit, s | CatBoost's | LightGBM's |"
+    ]
+    lines.append("|---|---:|---|---:|---:|---:|---:|")
+    ratios, totals = [], np.zeros(len(TIMED))
     for name, splits in results.items():
-        runs = [one for one in splits.values() if {"gpugbm", "catboost"} <= set(one)]
+        runs = [one for one in splits.values() if set(TIMED) <= set(one)]
         if not runs:
             continue
         libraries = set.intersection(*map(set, runs))
@@ -109,18 +112,15 @@ def report(results):
             one: np.exp(np.mean([np.log(run[one]["loss"]) for run in runs])) for one in libraries
         }
         best = min(libraries - {"gpugbm"}, key=loss.get)
-        seconds = [
-            np.median([run[one]["seconds"] for run in runs]) for one in ("gpugbm", "catboost")
-        ]
+        seconds = [np.median([run[one]["seconds"] for run in runs]) for one in TIMED]
         ratios.append(loss["gpugbm"] / loss[best])
         totals += seconds
-        cells = name, len(runs), best, f"{ratios[-1]:.3f}", f"{seconds[0]:.2f}", f"{seconds[1]:.1f}"
+        cells = name, len(runs), best, f"{ratios[-1]:.3f}", *(f"{one:.1f}" for one in seconds)
         lines.append(f"| {' | '.join(map(str, cells))} |")
     if ratios:
         mean = np.exp(np.mean(np.log(ratios)))
-        lines.append(
-            f"| **All** | | | **{mean:.3f}** | **{totals[0]:.1f}** | **{totals[1]:.1f}** |"
-        )
+        cells = "All", "", "", f"{mean:.3f}", *(f"{one:.1f}" for one in totals)
+        lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
 

@@ -17,7 +17,7 @@ from tests.devices import cuda_module, emulated_gpu
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 X, Y = mixed(100, 3)
-LARGE = Job(n_rows=10**7, cells=50 * 10**7, n_outputs=1, n_rounds=500)
+LARGE = Job(n_rows=10**7, cells=50 * 10**7, n_outputs=1, n_rounds=500, tree_work=66 * 10**7)
 
 
 def small(device):

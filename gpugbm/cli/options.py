@@ -145,7 +145,7 @@ def model_for_prediction(path: Path, values: dict[str, Any]) -> GBMRegressor | G
     model = load(path).set_params(**{"device": AUTO, "n_jobs": None} | values)
     check_parameters(model)
     if model.device.startswith("cuda"):
-        backend_for_fit(model, None, Job(1, 1, 1, 1))  # raises, where prediction would fall back
+        backend_for_fit(model, None, Job(1, 1, 1, 1, 1))  # raises, where prediction would fall back
     return model
 
 

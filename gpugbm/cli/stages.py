@@ -19,6 +19,7 @@ from gpugbm.devices import Job, backend_for_fit
 from gpugbm.forest import Forest
 from gpugbm.objectives import BINARY_LOG_LOSS, MULTICLASS_LOG_LOSS, SQUARED_ERROR
 from gpugbm.params import resolved, seed_of
+from gpugbm.tables.sources import open_source
 
 STAGES = ("transfer", "binning", "training", "prediction")
 WARM_UP_ROUNDS = 3
@@ -36,7 +37,7 @@ def _time_once(workload: Workload, X: np.ndarray, y: np.ndarray, device: str) ->
     objectives = {None: SQUARED_ERROR, 2: BINARY_LOG_LOSS}
     objective = objectives.get(workload.classes, MULTICLASS_LOG_LOSS)
     backend = backend_for_fit(
-        estimator, None, Job(len(X), X.size, workload.outputs, workload.rounds)
+        estimator, None, Job.of(open_source(X, None), workload.outputs, workload.rounds)
     )
 
     @contextmanager

@@ -28,10 +28,13 @@ class Job(NamedTuple):
     cells: int
     n_outputs: int
     n_rounds: int
+    tree_work: int
 
     @classmethod
     def of(cls, source: Source, n_outputs: int, n_rounds: int) -> "Job":
-        return cls(source.n_rows, source.cell_count(), n_outputs, n_rounds)
+        return cls(
+            source.n_rows, source.cell_count(), n_outputs, n_rounds, source.tree_work(source.n_rows)
+        )
 
 
 def _gpu_overhead(job: Job) -> float:
@@ -66,7 +69,7 @@ def _requested_card(device: str, holder: int | None) -> int | None:
 def backend_for_fit(parameters: Parameters, holder: int | None, job: Job) -> Backend:
     """`holder` is the GPU that the table is on."""
     device, n_models = parameters.device, N_FOLDS if is_auto(parameters.n_estimators) else 1
-    cpu = CpuBackend(parameters.n_jobs, job.cells * job.n_outputs * n_models)
+    cpu = CpuBackend(parameters.n_jobs, job.tree_work * job.n_outputs * n_models)
     if device.startswith("cuda"):
         try:
             return gpu_backend(working_card(_requested_card(device, holder)), cpu)

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from gpugbm.backends.protocol import Labels
 from gpugbm.fitting.folds import N_FOLDS, Rows
-from gpugbm.maths.splits import BINS
 from gpugbm.objectives import Objective
 from gpugbm.params import PLAIN, Parameters, holdout_share, is_auto, resolved, tunables
 from gpugbm.tables.sources import Source
@@ -31,9 +30,7 @@ LOG_ODDS_PENALTY = 20  # times as high: a sure row has almost no hessian, but ma
 TRIAL_ROUNDS = 250
 MOST_TRIAL_ROUNDS = 10_000  # under a low rate of the user's
 
-# Work is counted in cells for each output: those of the table, and of the histograms searched.
-ROW_CELLS, COLUMN_CELLS = 16, 40  # the upkeep of a row in a tree, and of a column in a node
-SEARCHED_NODES = 25
+# Work is `Source.tree_work` for each output.
 TRIALS_WORK = 15 * 10**7  # at most, for the work times the square of the number of trials
 FOLDS_WORK = 4 * 10**7  # at most, for a round of all the trials on all their folds
 REFIT_ROUNDS = 1000  # up to SMALL_WORK, and fewer beyond it
@@ -87,13 +84,6 @@ def _trial(parameters: Parameters, loss: Loss, **choices: Any) -> Parameters:
     return resolved(parameters, **{"learning_rate": rate, "n_estimators": rounds} | choices)
 
 
-def _work(source: Source, n_rows: int) -> int:
-    cells = source.cell_count()
-    columns = min(source.n_columns, cells)
-    searched = min(cells, BINS * columns) + COLUMN_CELLS * columns
-    return cells + ROW_CELLS * n_rows + searched * min(n_rows // 10, SEARCHED_NODES)
-
-
 def make_plan(parameters: Parameters, rows: Rows, source: Source, loss: Loss) -> Plan:
     """Parameters that the user set hold in every trial."""
     if not is_auto(parameters.n_estimators):
@@ -101,7 +91,7 @@ def make_plan(parameters: Parameters, rows: Rows, source: Source, loss: Loss) ->
     if rows.n_rows < LEAST_ROWS:
         gentle = PORTFOLIO[-1] | {"subsample": 1.0, "learning_rate": 0.1, "n_estimators": 50}
         return Plan([_trial(parameters, loss, **gentle)], 0, 1 / N_FOLDS, 0)
-    work = _work(source, rows.n_rows) * loss.n_outputs
+    work = source.tree_work(rows.n_rows) * loss.n_outputs
     trials = [_trial(parameters, loss, **choices) for choices in PORTFOLIO]
     distinct = {tuple(tunables(trial).values()): trial for trial in trials}
     trials = list(distinct.values())[

@@ -8,10 +8,13 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
+from gpugbm.maths.splits import BINS
 from gpugbm.params import MAX_COLUMNS, MAX_ROWS
 from gpugbm.tables.matrix import Table, is_sparse, readable
 
 SPARSE_CELL_COST = 4  # in dense cells
+ROW_CELLS, COLUMN_CELLS = 16, 40  # the upkeep of a row in a tree, and of a column in a node
+SEARCHED_NODES = 25
 
 
 class Source(NamedTuple):
@@ -31,6 +34,13 @@ class Source(NamedTuple):
         if self.numbers is not None and is_sparse(self.numbers):
             return SPARSE_CELL_COST * self.numbers.nnz + self.n_rows
         return self.n_rows * self.n_columns
+
+    def tree_work(self, n_rows: int) -> int:
+        """The cost of a tree on so many of its rows, in cells of the table and of histograms."""
+        cells = self.cell_count() * n_rows // self.n_rows
+        columns = min(self.n_columns, cells)
+        searched = min(cells, BINS * columns) + COLUMN_CELLS * columns
+        return cells + ROW_CELLS * n_rows + searched * min(n_rows // 10, SEARCHED_NODES)
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:

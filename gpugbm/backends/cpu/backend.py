@@ -20,7 +20,7 @@ from gpugbm.tables.bins import DenseBins
 from gpugbm.tables.matrix import Table, is_sparse, matrix_of, sparse_matrix_of
 
 LEAST_EACH_BLOCK = 1024
-WORK_PER_THREAD = 2**17  # cell visits; with fewer, a thread costs more than it saves
+WORK_PER_THREAD = 110_000  # cell visits; with fewer, a thread costs more than it saves
 
 
 def _each_block(

@@ -69,27 +69,16 @@ def _add_four(packed: Array, rows: Array, offset: int, first_lane: int, value: i
         packed[rows[offset + lane] * GROUP + lane] += value
 
 
-def _add_eight(packed: Array, rows: Array, offset: int, width: int, value: int) -> None:
-    if width > 0:
-        _add_four(packed, rows, offset, 0, value)
-    if width > 4:
-        _add_four(packed, rows, offset, 4, value)
-
-
 def _add_packed(slab: Slab, group: int, offsets: Array, values: Array, packed: Array) -> None:
-    """Add some rows to two groups: few enough for L1, and enough to hide a later row's fetch."""
-    rows, width = slab.rows[group * GROUP : len(slab.rows)], slab.width - group * GROUP
-    first, second = _packed_group(slab, packed, group), _packed_group(slab, packed, group + 1)
+    """Add some rows to one group, whose 16 KiB leave half of a small L1 for the rows."""
+    rows, starts = slab.rows[group * GROUP : len(slab.rows)], slab.group_starts
+    cells = packed[(starts[group] - starts[0]) * GROUP : len(packed)]
     for index in range(len(values)):
         prefetch(rows, offsets[index + LOOKAHEAD])
         offset, value = offsets[index], values[index]
-        _add_eight(first, rows, offset, width, value)
-        _add_eight(second, rows, offset + GROUP, width - GROUP, value)
-
-
-def _packed_group(slab: Slab, packed: Array, group: int) -> Array:
-    starts = slab.group_starts
-    return packed[(starts[min(group, len(starts) - 1)] - starts[0]) * GROUP : len(packed)]
+        _add_four(cells, rows, offset, 0, value)
+        if slab.width - group * GROUP > 4:
+            _add_four(cells, rows, offset, 4, value)
 
 
 def _pack_block(entries: Array, slab: Slab, scratch: Scratch) -> bool:
@@ -101,7 +90,7 @@ def _pack_block(entries: Array, slab: Slab, scratch: Scratch) -> bool:
         offsets[index] = entry_row(entry) * slab.pitch
         values[index] = select(is_wide(entry), 0, (units.gradient << 32) + units.hessian)
         any_wide |= int(is_wide(entry))
-    for group in range(0, len(slab.group_starts) - 1, 2):
+    for group in range(len(slab.group_starts) - 1):
         _add_packed(slab, group, offsets, values, scratch.packed)
     return any_wide != 0
 
