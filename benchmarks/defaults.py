@@ -98,9 +98,7 @@ def measure(library, classify, split, threads):
 
 def report(results):
     """A table's loss is the geometric mean over its splits, and its time their median."""
-    lines = [
-        "| Table | Splits | Best peer | Loss over its | Fit, s | CatBoost's | LightGBM's |"
-    ]
+    lines = ["| Table | Splits | Best peer | Loss over its | Fit, s | CatBoost's | LightGBM's |"]
     lines.append("|---|---:|---|---:|---:|---:|---:|")
     ratios, totals = [], np.zeros(len(TIMED))
     for name, splits in results.items():
