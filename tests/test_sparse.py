@@ -142,7 +142,7 @@ def a_million_columns():
 
 def test_a_fit_of_a_million_columns(cpu):
     table, y = a_million_columns()
-    model = cpu.classifier(n_estimators=2, n_jobs=2)
+    model = cpu.classifier(n_estimators=2, n_jobs=1)  # each thread has its own histograms
     model.fit(table[:100], y[:100])  # loading kernels does not count
     assert peak_bytes(model.fit, table, y) < 1000 * table.nnz + 32 * table.shape[1]
     assert model.score(table, y) == 1
