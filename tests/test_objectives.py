@@ -309,6 +309,15 @@ def test_an_eval_set_needs_an_offset_if_the_fit_has_one():
         GBMRegressor().fit(*base(9), eval_set=[base(9)], offset=1.0)
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_both_devices_give_one_classifier_with_offsets(device, n_classes):
+    X, y = mixed(90, 3, n_classes)
+    offset = np.random.default_rng(0).normal(size=(90, n_classes if n_classes > 2 else 1))
+    model = fit_like_cpu(device.classifier(n_estimators=2, max_depth=2), X, y, offset=offset)
+    probabilities = model.predict_proba(X, offset)
+    assert_array_equal(model.set_params(device="cpu").predict_proba(X, offset), probabilities)
+
+
 def test_rows_of_weight_zero_drop_their_offsets(cpu):
     (X, y), kept = base(90), np.arange(90) % 3 > 0
     model = cpu.regressor(n_estimators=2).fit(X, y, kept, offset=X[:, 1])

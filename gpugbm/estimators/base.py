@@ -127,6 +127,7 @@ class GBMEstimator(Parameters, BaseEstimator):
                 backend,
                 self,
                 fresh._objective(),
+                fresh._n_outputs(),
                 Watched(given.source, labels),
                 list(fresh._watched(backend, eval_set, offset is not None)),
                 checked_groups(backend, groups, given.source.n_rows, labels.kept_rows),

@@ -114,6 +114,7 @@ def fit_forest(
     backend: Backend,
     parameters: Parameters,
     objective: Objective,
+    n_outputs: int,
     training: Watched,
     watched: list[Watched],
     groups: Array | None,
@@ -124,7 +125,7 @@ def fit_forest(
     classes = labels.targets if objective.classifies else None
     n_classes = 0 if classes is None else int(classes.max()) + 1
     rows = Rows(len(labels.targets), classes, groups, parameters.holdout == "last", seed)
-    plan = make_plan(parameters, rows, source, loss_of(objective, labels))
+    plan = make_plan(parameters, rows, source, loss_of(objective, labels, n_outputs))
     stops_on_watched = bool(watched) and patience is not None
     holds_out = plan.n_members > 0 and not stops_on_watched
     first_share = plan.holdout_share if holds_out else 1 / N_FOLDS

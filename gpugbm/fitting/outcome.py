@@ -8,7 +8,7 @@ from gpugbm.backends.protocol import Dataset, Labels
 from gpugbm.fitting.runs import History, Problem, Run, held_out_rows
 from gpugbm.forest import Forest
 from gpugbm.metrics import Scored
-from gpugbm.metrics.metric import predictions_of
+from gpugbm.metrics.metric import central_predictions
 from gpugbm.params import Parameters, tunables
 
 MOST_KEPT_SCORES = 2**15
@@ -61,6 +61,5 @@ def out_of_sample(
     rows = labels.kept_rows[rows].astype(np.int64) if len(labels.kept_rows) else rows
     arrays = [rows, judged.scores.T[some], judged.targets[some], weights]
     if objective.link is not None and not objective.classifies:
-        predictions = predictions_of(backend, objective, arrays[1].T).reshape(count, -1)
-        arrays.append(predictions[:, objective.central_output])
+        arrays.append(central_predictions(backend, objective, arrays[1].T))
     return OutOfSample(*(np.ascontiguousarray(backend.to_host(array)) for array in arrays))

@@ -56,9 +56,8 @@ class Plan(NamedTuple):
     refit_rounds: int  # for the whole blend, if its trials took fewer; 0 keeps the trials
 
 
-def loss_of(objective: Objective, labels: Labels) -> Loss:
+def loss_of(objective: Objective, labels: Labels, n_outputs: int) -> Loss:
     targets, weights = labels.targets, labels.weights
-    n_outputs = len(objective.leaf_quantiles or objective.start(targets, weights))
     # A leaf that is refitted to a few rows would take an outlier's whole residual.
     least_rows = min(ROBUST_LEAF_ROWS, len(targets) / 20) if objective.leaf_quantiles else 0.0
     return Loss(

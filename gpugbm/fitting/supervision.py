@@ -7,7 +7,7 @@ from gpugbm.backends.trainer import first_scores
 from gpugbm.boosting import first_guess
 from gpugbm.compiler.arguments import Array
 from gpugbm.maths.fixed_point import exact_sum
-from gpugbm.metrics.metric import predictions_of
+from gpugbm.metrics.metric import central_predictions
 from gpugbm.objectives import Objective
 from gpugbm.tables.statistics import Supervision
 
@@ -21,8 +21,7 @@ def supervision(
     if labels.offsets is None or n_classes > 2:
         return Supervision(targets, weights, folds, n_classes)
     scores = first_scores(backend, objective, first_guess(objective, labels), labels)
-    expected = backend.to_host(predictions_of(backend, objective, scores))
-    expected = expected.reshape(len(targets), -1)[:, objective.central_output]
+    expected = backend.to_host(central_predictions(backend, objective, scores))
     if objective.domain is None or objective.of_log_odds:
         return Supervision(targets - expected, weights, folds, 0)
     exposure = np.maximum(expected / (exact_sum(expected) / len(expected)), 1e-30)

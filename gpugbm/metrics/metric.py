@@ -39,3 +39,9 @@ def predictions_of(backend: Backend, objective: Objective, scores: Array) -> Arr
     if objective.link is not None:
         predictions = convert_scores(backend, objective.link, predictions, len(scores) + binary)
     return predictions if len(scores) > 1 else backend.xp.ascontiguousarray(predictions[:, -1])
+
+
+def central_predictions(backend: Backend, objective: Objective, scores: Array) -> Array:
+    """(rows,): what is compared with the target."""
+    predictions = predictions_of(backend, objective, scores)
+    return predictions.reshape(len(predictions), -1)[:, objective.central_output]

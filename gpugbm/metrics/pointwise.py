@@ -11,7 +11,7 @@ from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import select, to_float
 from gpugbm.maths.elementary import clamp
 from gpugbm.maths.fixed_point import DERIVATIVE_LIMIT, exact_sum
-from gpugbm.metrics.metric import Measure, Scored, predictions_of
+from gpugbm.metrics.metric import Measure, Scored, central_predictions
 from gpugbm.objectives import SQUARED_ERROR, Objective
 from gpugbm.objectives.log_loss import top_output
 from gpugbm.objectives.quantile import ABSOLUTE_ERROR
@@ -62,8 +62,7 @@ def _mean_error(loss: RowLoss, backend: Backend, objective: Objective, rows: Sco
     mean = _mean(loss, backend, objective, rows._replace(scores=central))
 
     def measure() -> float:
-        predictions = predictions_of(backend, objective, rows.scores)
-        central[0] = predictions.reshape(len(predictions), -1)[:, objective.central_output]
+        central[0] = central_predictions(backend, objective, rows.scores)
         return mean()
 
     return measure

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpugbm.tables.encodings import Moments
-from gpugbm.tables.schema import Schema
+from gpugbm.tables.schema import Schema, column_position
 
 GROUPS_PER_WORD = 63
 
@@ -17,18 +17,13 @@ class Constraints(NamedTuple):
     memberships: np.ndarray | None = None  # as `BoundRules` has them
 
 
-def _position(schema: Schema, column: Any, parameter: str) -> int:
-    names = schema.names or []
-    if column not in (names if isinstance(column, str) else range(schema.n_columns)):
-        raise ValueError(f"{parameter} has {column!r}, which is not a column of X")
-    return names.index(column) if isinstance(column, str) else int(column)
-
-
 def _directions(schema: Schema, given: Any) -> np.ndarray | None:
     directions = np.zeros(schema.n_columns, np.int64)
     if isinstance(given, dict):
         for column, direction in given.items():
-            directions[_position(schema, column, "monotone_constraints")] = direction
+            directions[
+                column_position(schema.names, schema.n_columns, column, "monotone_constraints")
+            ] = direction
     elif len(given) == schema.n_columns:
         directions[:] = given
     else:
@@ -50,7 +45,10 @@ def _memberships(schema: Schema, groups: Any) -> np.ndarray:
     for number, group in enumerate(groups):
         word, bit = divmod(number, GROUPS_PER_WORD)
         for column in group:
-            words[_position(schema, column, "interaction_constraints"), 1 + word] |= 1 << bit
+            words[
+                column_position(schema.names, schema.n_columns, column, "interaction_constraints"),
+                1 + word,
+            ] |= 1 << bit
     return words[schema.feature_columns()]
 
 

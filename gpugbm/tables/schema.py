@@ -104,19 +104,27 @@ class Schema:
         return Columns(features)
 
 
+def column_position(names: list[str] | None, n_columns: int, column: Any, parameter: str) -> int:
+    """Of a column that a parameter gives by name or by position."""
+    names = names or []
+    if column not in (names if isinstance(column, str) else range(n_columns)):
+        raise ValueError(f"{parameter} has {column!r}, which is not a column of X")
+    return names.index(column) if isinstance(column, str) else int(column)
+
+
 def _marked_columns(source: Source, marks: Any) -> set[int]:
     """`categorical_features` as positions. It holds names, positions or a mask."""
-    marks, names = [] if marks is None else list(marks), source.names or []
+    marks, names = [] if marks is None else list(marks), source.names
     if marks and all(isinstance(mark, bool | np.bool_) for mark in marks):
         if len(marks) != source.n_columns:
             raise ValueError(f"categorical_features, as a mask, needs {source.n_columns} entries")
         return set(np.flatnonzero(marks).tolist())
-    for mark in marks:
-        if mark not in (names if isinstance(mark, str) else range(source.n_columns)):
-            raise ValueError(f"categorical_features has {mark!r}, which is not a column of X")
+    marked = {
+        column_position(names, source.n_columns, mark, "categorical_features") for mark in marks
+    }
     if marks and is_sparse(source.numbers):
         raise ValueError("categorical_features cannot be used with a sparse X: one-hot encode them")
-    return {names.index(mark) if isinstance(mark, str) else int(mark) for mark in marks}
+    return marked
 
 
 def fit_schema(
