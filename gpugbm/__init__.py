@@ -2,15 +2,22 @@
 
 from gpugbm.callbacks import Round
 from gpugbm.devices import DeviceError, list_devices
-from gpugbm.estimators import GBMClassifier, GBMRegressor, load
+from gpugbm.estimators import Dataset, GBMClassifier, GBMRanker, GBMRegressor, cv, load
+from gpugbm.fitting.cross_validation import CrossValidation
+from gpugbm.objectives.custom import scalar_objective
 
 __all__ = [
+    "CrossValidation",
+    "Dataset",
     "DeviceError",
     "GBMClassifier",
+    "GBMRanker",
     "GBMRegressor",
     "Round",
     "__version__",
+    "cv",
     "list_devices",
     "load",
+    "scalar_objective",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -1,21 +1,30 @@
 """Gradient boosting, as in the textbook. It knows no device."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from gpugbm.backends.protocol import Backend, Dataset, Labels
+from gpugbm.backends.balance import balanced_start
+from gpugbm.backends.protocol import Backend, Binned, Labels
 from gpugbm.backends.trainer import Trainer
 from gpugbm.forest import Forest
 from gpugbm.objectives import Objective
 from gpugbm.objectives.objective import weighted_mean
-from gpugbm.params import Parameters, resolved
+from gpugbm.params import SCALAR_LEAVES, Parameters, resolved
 
 OFFSET_ROUNDS = 10
 
 
+def rounds(trainer: Trainer, n_rounds: int) -> Iterator[Trainer]:
+    for _ in range(n_rounds):
+        trainer.compute_gradients()
+        trainer.grow_trees()
+        trainer.add_shrunk_trees()
+        yield trainer
+
+
 def boost(
     backend: Backend,
-    data: Dataset,
+    data: Binned,
     objective: Objective,
     parameters: Parameters,
     after_round: Callable[[Trainer], bool] = lambda trainer: False,
@@ -25,18 +34,16 @@ def boost(
     if start is None:
         start = best_constant(backend, data, objective)
     trainer = Trainer(backend, data, objective, parameters, start)
-    for _ in range(parameters.n_estimators):
-        trainer.compute_gradients()
-        trainer.grow_trees()
-        trainer.add_shrunk_trees()
+    for _ in rounds(trainer, parameters.n_estimators):
         if after_round(trainer):
             break
     return trainer.forest()
 
 
-def first_guess(objective: Objective, rows: Dataset | Labels) -> list[float]:
+def first_guess(objective: Objective, rows: Binned | Labels) -> list[float]:
     """The best constant with no offsets, less their mean."""
-    start = objective.start(rows.targets, rows.weights)
+    columns = objective.separate_targets(rows.targets)
+    start = [score for column in columns for score in objective.start(column, rows.weights)]
     if rows.offsets is not None:
         n_moved = objective.location_outputs if len(rows.offsets) == 1 else None
         for output in range(len(start))[:n_moved]:
@@ -44,14 +51,17 @@ def first_guess(objective: Objective, rows: Dataset | Labels) -> list[float]:
     return start
 
 
-def best_constant(backend: Backend, data: Dataset, objective: Objective) -> list[float]:
+def best_constant(backend: Backend, data: Binned, objective: Objective) -> list[float]:
     """With offsets there is no formula, so trees of one leaf correct a first guess."""
     start = first_guess(objective, data)
-    if data.offsets is None:
+    if objective.seeks_start:
+        return balanced_start(backend, data, objective, start)
+    if data.offsets is None or objective.only_orders:
         return start
     bare = Parameters(n_estimators=OFFSET_ROUNDS, learning_rate=1.0, max_depth=1, reg_lambda=0.0)
+    bare.multi_strategy = SCALAR_LEAVES
     if objective.domain or objective.classifies:  # the score is a logarithm, and may overshoot
         objective = objective._replace(longest_step=2.0)
-    rows = Dataset(*data[:5], offsets=data.offsets)
+    rows = Binned(*data[:5], offsets=data.offsets)
     leaves = boost(backend, rows, objective, resolved(bare, min_child_weight=math.inf), start=start)
     return [math.fsum([first, *leaves.value[k :: len(start)]]) for k, first in enumerate(start)]

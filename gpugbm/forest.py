@@ -65,7 +65,7 @@ def follow(fork: Fork, key: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """Trees in the order they were grown: tree t adds to output t % n_outputs.
+    """Trees in the order they were grown. A round's trees add to `width` outputs each, in order.
 
     Each tree's nodes are in breadth-first order and numbered from 0 within it. A row goes to the
     child `left` if its value is at most `threshold`, and else to `left + 1`. Where
@@ -81,7 +81,7 @@ class Forest:
     threshold: np.ndarray
     missing_left: np.ndarray
     right_categories: np.ndarray
-    value: np.ndarray  # what a leaf adds to the score, shrinkage included; 0 at a split
+    value: np.ndarray  # what a leaf adds, shrunk; 0 at a split. (nodes, width) with vector leaves
     gain: np.ndarray  # 0 at a leaf
     cover: np.ndarray  # the sum of hessians of the training rows that reach the node
 
@@ -94,8 +94,16 @@ class Forest:
         return len(self.tree_starts) - 1
 
     @property
+    def width(self) -> int:
+        return self.value.shape[1] if self.value.ndim > 1 else 1
+
+    @property
+    def round_trees(self) -> int:
+        return self.n_outputs // self.width
+
+    @property
     def n_rounds(self) -> int:
-        return self.n_trees // self.n_outputs
+        return self.n_trees // self.round_trees
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -122,7 +130,7 @@ class Forest:
 
     def first_rounds(self, n_rounds: int) -> "Forest":
         whole = n_rounds >= self.n_rounds
-        return self if whole else self.with_trees(np.arange(n_rounds * self.n_outputs))
+        return self if whole else self.with_trees(np.arange(n_rounds * self.round_trees))
 
     @cached_property
     def routes(self) -> Routes:
@@ -146,6 +154,15 @@ class Forest:
         return Routes(probes, forks, self.value, roots)
 
 
+def joined(forests: Sequence[Forest]) -> Forest:
+    """The first forest, followed by the others' trees."""
+    sizes = np.concatenate([np.diff(forest.tree_starts) for forest in forests])
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in forests]) for name in NODE_ARRAYS
+    }
+    return replace(forests[0], tree_starts=np.concatenate([[0], np.cumsum(sizes)]), **arrays)
+
+
 def blend(forests: Sequence[Forest], shares: Sequence[float], n_outputs: int) -> Forest:
     """One forest whose raw score is a weighted mean of theirs. All have the same base scores.
 
@@ -157,15 +174,6 @@ def blend(forests: Sequence[Forest], shares: Sequence[float], n_outputs: int) ->
         n_models = forest.n_outputs // n_outputs
         factor = share / n_models
         scaled.append(replace(forest, value=forest.value * factor, gain=forest.gain * factor))
-        progress.append(np.arange(forest.n_trees) // forest.n_outputs / forest.n_rounds)
-    sizes = np.concatenate([np.diff(forest.tree_starts) for forest in forests])
-    arrays: dict[str, Any] = {
-        name: np.concatenate([getattr(part, name) for part in scaled]) for name in NODE_ARRAYS
-    }
-    joined = replace(
-        forests[0],
-        base_scores=forests[0].base_scores[:n_outputs],
-        tree_starts=np.concatenate([[0], np.cumsum(sizes)]),
-        **arrays,
-    )
-    return joined.with_trees(np.argsort(np.concatenate(progress), kind="stable"))
+        progress.append(np.arange(forest.n_trees) // forest.round_trees / forest.n_rounds)
+    whole = replace(joined(scaled), base_scores=forests[0].base_scores[:n_outputs])
+    return whole.with_trees(np.argsort(np.concatenate(progress), kind="stable"))

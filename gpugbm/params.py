@@ -13,7 +13,10 @@ MAX_ROWS = 2**31 - 1
 MAX_COLUMNS = 2**28
 MAX_CLASSES = 8192
 MAX_DEPTH = 64
+MAX_BINS = 4096
 AUTO = "auto"
+CUSTOM = "custom"  # what a saved model has in place of the user's function
+SCALAR_LEAVES, VECTOR_LEAVES = "one_output_per_tree", "multi_output_tree"
 
 
 def is_auto(value: Any) -> bool:
@@ -59,6 +62,11 @@ def _integers(low: int, high: int) -> tuple[str, Callable[[Any], bool]]:
 def _choices(*names: str) -> tuple[str, Callable[[Any], bool]]:
     allowed = " or ".join(f'"{name}"' for name in names)
     return allowed, lambda name: isinstance(name, str) and name in names
+
+
+def _objectives(*names: str) -> tuple[str, Callable[[Any], bool]]:
+    is_known = _choices(*names, CUSTOM)[1]
+    return f"{_choices(*names)[0]} or a function", lambda one: callable(one) or is_known(one)
 
 
 def _or_none(allowed: str, accepts: Callable[[Any], Any]) -> tuple[str, Callable[[Any], bool]]:
@@ -110,13 +118,30 @@ class Parameters:
         lambda rate: _is_finite(rate) and rate > 0,
         "The factor that shrinks each tree before it is added.",
     )
-    max_depth: Any = _tunable(6, *_integers(1, MAX_DEPTH), "The most splits from a root to a leaf.")
+    max_depth: Any = _tunable(
+        6,
+        *_integers(0, MAX_DEPTH),
+        "The most splits from a root to a leaf. 0 is no limit: the plain value with max_leaves.",
+    )
+    max_leaves: int = _parameter(
+        0,
+        f"0 or an integer from 2 to {2**20:,}",
+        lambda n: _is_integer(n) and 0 <= n <= 2**20 and n != 1,
+        "The most leaves in a tree, which then grows best first. 0 is no limit.",
+        int,
+    )
     reg_lambda: Any = _tunable(1.0, *_NON_NEGATIVE, "L2 penalty on leaf values.")
     min_child_weight: Any = _tunable(
         1.0,
         *_NON_NEGATIVE,
         "The least sum of hessians in a leaf. Under squared error, a typical row counts 1. Some "
         "objectives have another plain value.",
+    )
+    min_samples_leaf: int = _parameter(
+        1,
+        *_integers(1, MAX_ROWS),
+        "The fewest of a round's rows in a leaf, whatever their weights.",
+        int,
     )
     reg_alpha: float = _parameter(0.0, *_NON_NEGATIVE, "L1 penalty on leaf values.", float)
     gamma: float = _parameter(0.0, *_NON_NEGATIVE, "The gain that a split must exceed.", float)
@@ -142,6 +167,12 @@ class Parameters:
         list,
     )
     subsample: Any = _tunable(1.0, *_SHARE, "Each row's chance of being used in a round.")
+    sampling_method: str = _parameter(
+        "uniform",
+        *_choices("uniform", "gradient_based"),
+        'With "gradient_based", subsample is the mean chance, and badly fitted rows have more.',
+        str,
+    )
     colsample_bytree: float = _parameter(
         1.0, *_SHARE, "The share of the features that a tree may use.", float
     )
@@ -155,10 +186,17 @@ class Parameters:
     )
     max_bin: int = _parameter(
         255,
-        *_integers(2, 256),
-        "The most bins for a numeric column's values. Missing values have one more, and a column "
-        "has 256 in all, so 256 gives the same as 255.",
+        *_integers(2, MAX_BINS),
+        "The most bins for a numeric column's values. Missing values have one more. 256 gives the "
+        "same as 255, which keeps a cell to one byte; beyond that it takes two.",
         int,
+    )
+    multi_strategy: str = _parameter(
+        AUTO,
+        *_choices(AUTO, SCALAR_LEAVES, VECTOR_LEAVES),
+        'Whether several outputs share each tree. With "auto" they do if y has five columns or '
+        "more and there is no monotone constraint.",
+        str,
     )
     categorical_features: Any = _parameter(
         None,
@@ -180,8 +218,8 @@ class Parameters:
         None,
         *_or_none("a name, a callable or a list of those", _is_metric),
         "What to measure: rmse, mae or the objective's name; logloss, error, auc or "
-        "average_precision; or a function "
-        "(y_true, y_pred). None is the objective's own loss.",
+        "average_precision; ndcg or map, perhaps with @k; concordance; or a function "
+        "(y_true, y_pred). None is the objective's own loss, or ndcg@10.",
         list,
     )
     validation_fraction: Any = _parameter(
@@ -239,17 +277,23 @@ QUANTITY_OBJECTIVES = (
     *("squared_error", "absolute_error", "huber", "quantile"),
     *("poisson", "gamma", "tweedie", "normal", "cross_entropy"),
 )
+SURVIVAL_OBJECTIVES = "cox", "aft"
+RANKING_OBJECTIVES = "lambdamart", "pairwise"
 # Parameters that belong to one objective.
 _OBJECTIVE_OF = {
     "quantile": "quantile",
     "huber_delta": "huber",
     "tweedie_variance_power": "tweedie",
+    "aft_loss_distribution": "aft",
+    "aft_loss_distribution_scale": "aft",
 }
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class RegressorParameters(Parameters):
-    objective: str = _parameter("squared_error", *_choices(*QUANTITY_OBJECTIVES), "The loss.", str)
+    objective: Any = _parameter(
+        "squared_error", *_objectives(*QUANTITY_OBJECTIVES, *SURVIVAL_OBJECTIVES), "The loss.", str
+    )
     quantile: Any = _parameter(
         None,
         *_or_none("a number between 0 and 1, or an increasing list of them", _is_levels),
@@ -268,6 +312,20 @@ class RegressorParameters(Parameters):
         'The power of the mean that the variance follows under "tweedie". None is 1.5.',
         float,
     )
+    aft_loss_distribution: str | None = _parameter(
+        None,
+        *_or_none(*_choices("normal", "logistic", "extreme")),
+        'That of log(time) about its score under "aft". None is "normal".',
+        str,
+    )
+    aft_loss_distribution_scale: float | None = _parameter(
+        None,
+        *_or_none(
+            "a number from 0.001 to 1,000", lambda scale: _is_finite(scale) and 1e-3 <= scale <= 1e3
+        ),
+        "The width of that distribution. None is 1.",
+        float,
+    )
 
 
 def _is_class_weight(weights: Any) -> bool:
@@ -278,12 +336,24 @@ def _is_class_weight(weights: Any) -> bool:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ClassifierParameters(Parameters):
-    objective: str = _parameter("log_loss", *_choices("log_loss"), "The loss.", str)
+    objective: Any = _parameter("log_loss", *_objectives("log_loss"), "The loss.", str)
     class_weight: Any = _parameter(
         None,
         *_or_none('"balanced" or a dict of weights from 0 up', _is_class_weight),
         'A factor for the weights of each class. "balanced" gives the classes equal totals.',
         str,
+    )
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RankerParameters(Parameters):
+    objective: Any = _parameter("lambdamart", *_objectives(*RANKING_OBJECTIVES), "The loss.", str)
+    lambdarank_num_pair_per_sample: int | None = _parameter(
+        None,
+        *_or_none(*_integers(1, MAX_ROWS)),
+        'Each row is paired with this many: its query\'s top rows under "lambdamart", and at most '
+        'so many at random under "pairwise". None is 32.',
+        int,
     )
 
 
@@ -300,9 +370,29 @@ def check_parameters(parameters: Parameters) -> None:
             raise ValueError(f'{name} is for objective="{objective}", so it would have no effect')
 
 
-def objective_settings(parameters: RegressorParameters) -> dict[str, Any]:
+def check_combination(parameters: Parameters) -> None:
+    """What holds only for a fit. A loaded model may lack the functions that it was fitted with."""
+    own = vars(parameters)
+    if own["objective"] == CUSTOM:
+        raise ValueError(
+            "a file does not keep a custom objective: set objective to the function again"
+        )
+    if callable(own["objective"]) and own.get("lambdarank_num_pair_per_sample"):
+        raise ValueError(
+            "lambdarank_num_pair_per_sample would have no effect on a custom objective"
+        )
+    takes_all = (
+        not is_auto(parameters.n_estimators)
+        if is_auto(parameters.subsample)
+        else parameters.subsample == 1
+    )
+    if parameters.sampling_method != "uniform" and takes_all:
+        raise ValueError('sampling_method="gradient_based" needs a subsample below 1')
+
+
+def objective_settings(parameters: Parameters) -> dict[str, Any]:
     """Those that the user gave, as plain numbers."""
-    given = {name: getattr(parameters, name) for name in _OBJECTIVE_OF}
+    given = {name: getattr(parameters, name, None) for name in _OBJECTIVE_OF}
     return {name: np.asarray(value).tolist() for name, value in given.items() if value is not None}
 
 
@@ -315,7 +405,8 @@ def resolved(parameters: Parameters, **choices: Any) -> Parameters:
     values = {
         parameter.name: getattr(parameters, parameter.name) for parameter in fields(Parameters)
     }
-    chosen = {name: value for name, value in (PLAIN | choices).items() if is_auto(values[name])}
+    plain: dict[str, Any] = PLAIN | ({"max_depth": 0} if parameters.max_leaves else {})
+    chosen = {name: value for name, value in (plain | choices).items() if is_auto(values[name])}
     return Parameters(**values | chosen)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gpugbm.backends.binning import SAMPLE_ROWS, make_dataset
+from gpugbm.backends.binning import SAMPLE_ROWS, bin_table
 from gpugbm.backends.protocol import Labels
 from gpugbm.maths.keys import value_of
 
@@ -16,7 +16,7 @@ def binned(device, columns, max_bin=255):
     table = np.column_stack(columns).astype(float)
     with device.backend() as backend:
         labels = Labels(device.array(np.zeros(len(table))), None, device.xp.empty(0, np.int32))
-        data = make_dataset(backend, table, labels, max_bin, 0, {})
+        data = bin_table(backend, table, labels, max_bin, 0, {})
         by_column = np.split(data.features.bounds, data.features.starts[1:-1])
         return [
             (np.array([value_of(key) for key in bounds[1:].tolist()]), bins)

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpugbm.backends.history import BATCH_ROUNDS
-from gpugbm.maths.splits import BINS
+from gpugbm.maths.splits import BYTE_BINS
 from tests.checks import fit_like_cpu, variant
 from tests.data import mixed
 from tests.devices import cuda_module, emulated_gpu
@@ -47,7 +47,7 @@ def test_a_watched_round_downloads_no_rows(emulated):
 
 
 def test_one_wait_for_each_level_beyond_the_pool(emulated, monkeypatch):
-    two_pairs_a_level = 2 * 2 * 2 * BINS * cuda_module("grow").GROUP * 16
+    two_pairs_a_level = 2 * 2 * 2 * BYTE_BINS * cuda_module("grow").GROUP * 16
     monkeypatch.setattr(cuda_module("grow"), "POOL_BYTES", two_pairs_a_level)
     x = np.arange(256.0)
     model = emulated.regressor(max_depth=5, reg_lambda=0)

@@ -10,6 +10,7 @@ from gpugbm.params import (
     MAX_ROWS,
     ClassifierParameters,
     Parameters,
+    RankerParameters,
     RegressorParameters,
 )
 
@@ -20,8 +21,8 @@ TEMPLATE = """\
 
 # Parameters
 
-`GBMRegressor` and `GBMClassifier` take the same parameters, all by keyword, except where one of
-them is named. `fit` checks them, and raises a `ValueError` that names the parameter
+`GBMRegressor`, `GBMClassifier` and `GBMRanker` take the same parameters, all by keyword, except
+where one of them is named. `fit` checks them, and raises a `ValueError` that names the parameter
 and what it allows.
 
 Giving `n_estimators` a number asks for plain boosting: each parameter left at `"auto"` then has the
@@ -37,12 +38,16 @@ model = GBMClassifier(n_estimators=300, learning_rate=0.05, max_depth=8)
 |---|---|---|---|---|
 {rows}
 
-A fit takes at most {max_rows:,} rows, {max_columns:,} columns and {max_classes:,} classes. The
-[tutorial](tutorial.md) shows how `n_estimators` and `learning_rate` work together.
+A fit takes at most {max_rows:,} rows, {max_columns:,} columns and {max_classes:,} classes or
+targets. The [tutorial](tutorial.md) shows how `n_estimators` and `learning_rate` work together.
 """
 
 
-_KINDS = {" (regressor)": RegressorParameters, " (classifier)": ClassifierParameters}
+_KINDS = {
+    " (regressor)": RegressorParameters,
+    " (classifier)": ClassifierParameters,
+    " (ranker)": RankerParameters,
+}
 
 
 def literal(value: object) -> str:

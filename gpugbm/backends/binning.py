@@ -8,12 +8,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gpugbm.backends.protocol import Backend, BinningPass, Dataset, Labels, blocks_for
+from gpugbm.backends.protocol import Backend, Binned, BinningPass, Labels, blocks_for
 from gpugbm.backends.sparse_binning import bin_sparse, bin_sparse_like
 from gpugbm.compiler.arguments import Array
 from gpugbm.maths.hashing import stratified_row
 from gpugbm.maths.keys import INFINITY_KEY, MISSING_KEY, key_of
-from gpugbm.maths.splits import BINS, LAST_BIN
+from gpugbm.maths.splits import BYTE_BINS
 from gpugbm.tables.bins import (
     UNSCRAMBLE,
     UNSEEN_SLOTS,
@@ -22,7 +22,9 @@ from gpugbm.tables.bins import (
     Edges,
     Features,
     SparseBins,
+    bin_type,
     empty_edges,
+    room_for,
     used_bounds,
 )
 from gpugbm.tables.edges import choose_edges
@@ -89,8 +91,9 @@ def _place_edges(
 def _number_categories(backend: Backend, edges: Edges, levels: Mapping[int, int]) -> None:
     """Give each code from 1 up a bin of that number, and code 0 the missing bin."""
     columns, n_levels = np.array(list(levels.items())).T
-    keys = np.arange(BINS, dtype=np.float64).view(np.int64)
-    bounds = np.where(np.arange(BINS) < np.maximum(n_levels, 1)[:, None], keys, INFINITY_KEY)
+    codes = np.arange(edges.bounds.shape[1])
+    keys = codes.astype(np.float64).view(np.int64)
+    bounds = np.where(codes < np.maximum(n_levels, 1)[:, None], keys, INFINITY_KEY)
     chosen = backend.to_device(columns.copy())
     edges.bounds[chosen] = backend.to_device(bounds)
     edges.n_bins[chosen] = backend.to_device(np.maximum(n_levels, 1) + 1)
@@ -108,10 +111,10 @@ def _bin_dense(
     xp, n_rows, n_features = backend.xp, len(labels.targets), table.shape[1]
     rows = _sample_rows(backend, n_rows, labels.weights, seed)
     rows = labels.kept_rows[rows].astype(np.int64) if len(labels.kept_rows) else rows
-    edges = empty_edges(xp, n_features)
+    edges = empty_edges(xp, n_features, max_bins + 1)
     work = BinningPass(
         edges,
-        backend.empty_bins(n_rows, n_features),
+        backend.empty_bins(n_rows, n_features, bin_type(max_bins + 1)),
         pending=xp.ones(n_features, np.int64),
         unseen=xp.empty((n_features if n_rows > SAMPLE_ROWS else 0, UNSEEN_SLOTS), np.int64),
     )
@@ -133,36 +136,36 @@ def _bin_dense(
     return work.bins, Features(n_features, np.arange(n_features), categorical, starts, bounds)
 
 
-def make_dataset(
+def bin_table(
     backend: Backend,
     table: Table,
     labels: Labels,
     max_bin: int,
     seed: int,
     levels: Mapping[int, int] | None = None,
-) -> Dataset:
+) -> Binned:
     """`levels` has the columns that hold category codes, and the highest code of each."""
-    max_bins = min(int(max_bin), LAST_BIN)
+    max_bins = int(max_bin) - (max_bin == BYTE_BINS)  # one more bin is not worth a second byte
     bins: Bins
     if is_sparse(table):
         kept = table[backend.to_host(labels.kept_rows)] if len(labels.kept_rows) else table
         bins, features = bin_sparse(backend, kept, max_bins)
     else:
         bins, features = _bin_dense(backend, table, labels, levels or {}, max_bins, seed)
-    return Dataset(bins, features, labels.targets, labels.weights, seed, offsets=labels.offsets)
+    return Binned(bins, features, labels.targets, labels.weights, seed, offsets=labels.offsets)
 
 
-def bin_like(backend: Backend, data: Dataset, table: Table, kept_rows: Array) -> Bins:
+def bin_like(backend: Backend, data: Binned, table: Table, kept_rows: Array) -> Bins:
     """Rows of another table, in the bins of the training rows."""
     xp, features = backend.xp, data.features
     if is_sparse(table) or isinstance(data.bins, SparseBins):
         return bin_sparse_like(backend, table, features, backend.to_host(kept_rows))
-    n_features = len(features.columns)
+    n_features, room = len(features.columns), room_for(features.most_bins)
     positions = np.minimum(
-        features.starts[:-1, None] + np.arange(BINS), features.starts[1:, None] - 1
+        features.starts[:-1, None] + np.arange(room), features.starts[1:, None] - 1
     )
-    edges = empty_edges(xp, 0)._replace(bounds=backend.to_device(features.bounds[positions]))
-    bins = backend.empty_bins(len(kept_rows) or table.shape[0], n_features)
+    edges = empty_edges(xp, 0, room)._replace(bounds=backend.to_device(features.bounds[positions]))
+    bins = backend.empty_bins(len(kept_rows) or table.shape[0], n_features, bin_type(room))
     work = BinningPass(edges, bins, xp.ones(n_features, np.int64), xp.empty((0, 0), np.int64))
     backend.bin_rows(table, kept_rows, work)
     return bins

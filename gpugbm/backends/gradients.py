@@ -1,9 +1,9 @@
 """A round's gradients, from floats to the entries that trees are grown from."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpugbm.compiler.arguments import Array
-from gpugbm.compiler.primitives import atomic_add, float_bits, select, to_float
+from gpugbm.compiler.primitives import atomic_add, float_bits, select
 from gpugbm.maths.elementary import MAGNITUDE_BITS, clamp, exponent_above, power_of_two
 from gpugbm.maths.fixed_point import (
     DERIVATIVE_LIMIT,
@@ -18,17 +18,18 @@ from gpugbm.maths.fixed_point import (
     search_units,
     shift_to_fit,
 )
-from gpugbm.maths.hashing import random_bits, stratified_row
+from gpugbm.maths.hashing import random_bits, random_share, stratified_row
+from gpugbm.objectives.objective import Place, Summary
 
 OCTAVE_SAMPLE_ROWS = 1024
 
 
 class Examples(NamedTuple):
     scores: Array  # (members * outputs, rows)
-    targets: Array  # (rows,)
+    targets: Array  # (columns, rows)
     weights: Array  # (rows,), or empty if all are 1
     folds: Array  # (rows,), or empty if no row is held out
-    constants: Array  # the objective's
+    constants: Array  # the objective's, with a row for each separate target
     n_outputs: int  # of one member
     subsample: float
     seed: int
@@ -55,6 +56,7 @@ class Settings(NamedTuple):
     fine_bits: int
     useful_shift: int
     drops_idle: int
+    first_round: int  # above 0 when a model is continued
 
 
 def sampling_salt(examples: Examples, member: int) -> int:
@@ -67,9 +69,34 @@ def row_weight(examples: Examples, member: int, salt: int, row: int) -> float:
     if len(examples.folds):
         weight = select(examples.folds[row] == member, 0.0, weight)
     if examples.subsample < 1.0:
-        draw = to_float(random_bits(salt, row) >> 32) * 2.0**-31
-        weight = select(draw < examples.subsample, weight, 0.0)
+        weight = select(random_share(salt, row) < examples.subsample, weight, 0.0)
     return weight
+
+
+def target_column(examples: Examples, output: int) -> int:
+    """Of one of a member's outputs."""
+    return output if len(examples.constants) > 1 else 0
+
+
+def derivatives_at(
+    derivatives: Any,
+    examples: Examples,
+    output: int,
+    row: int,
+    score: float,
+    summary: Summary,
+    given: Derivatives,
+) -> Derivatives:
+    """An objective sees each of several targets as if it were the only one."""
+    column = target_column(examples, output)
+    place = Place(row, output - column, summary, examples.constants[column], given)
+    return derivatives(score, examples.targets[column, row], place)
+
+
+def survey_output(output: int, draw: int, survey: Any, examples: Examples) -> None:
+    column = target_column(examples, output)
+    scores = examples.scores[column : len(examples.scores)]
+    survey(output - column, draw, scores, examples.targets[column], examples.constants[column])
 
 
 def weighted(plain: Derivatives, weight: float) -> Derivatives:

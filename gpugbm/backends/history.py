@@ -6,6 +6,7 @@ from gpugbm.backends.protocol import Backend
 from gpugbm.backends.trees import FinishedNode
 from gpugbm.compiler.arguments import Records, record_dtype
 from gpugbm.forest import LEAF, Forest
+from gpugbm.maths.splits import LAST_BIN
 from gpugbm.tables.bins import Features
 
 # A fetch is the only wait for a GPU, so these also bound how far the host runs ahead of it.
@@ -14,12 +15,12 @@ BATCH_BYTES = 4 << 20
 
 
 def _breadth_first(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The nodes of a (trees, capacity) array, tree after tree and renumbered; and the sizes.
+    """Renumber a (trees, capacity) array's nodes; return their flat positions and the sizes.
 
     Splits get their cover here, from their children's.
     """
     n_trees, capacity = nodes.shape
-    nodes = nodes.ravel()
+    nodes = nodes.reshape(-1)
     left, cover = nodes["left"], nodes["cover"]
     level, levels, families = np.arange(n_trees) * capacity, [], []
     while len(level):
@@ -37,44 +38,56 @@ def _breadth_first(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for parents, children in reversed(families):
         left[parents] = numbers[children]
         cover[parents] = cover[children] + cover[children + 1]
-    return nodes[order], sizes
+    return order, sizes
 
 
 class History:
-    def __init__(self, backend: Backend, n_outputs: int, capacity: int) -> None:
-        round_bytes = n_outputs * capacity * record_dtype(FinishedNode).itemsize
-        n_trees = n_outputs * min(max(BATCH_BYTES // round_bytes, 1), BATCH_ROUNDS)
+    def __init__(self, backend: Backend, round_trees: int, capacity: int, width: int) -> None:
+        width = width if width > 1 else 0  # a lone value is in its node
+        round_bytes = round_trees * capacity * (record_dtype(FinishedNode).itemsize + 8 * width)
+        n_trees = round_trees * min(max(BATCH_BYTES // round_bytes, 1), BATCH_ROUNDS)
         self.batch = Records.empty(backend.xp, FinishedNode, n_trees, capacity)
         self.batch_sizes = backend.xp.zeros(n_trees, np.int64)
+        self.vectors = backend.xp.empty((n_trees, capacity, width), np.float64)
         self._backend = backend
-        self._n_outputs = n_outputs
+        self._round_trees = round_trees
         self._waiting = 0
-        self._fetched: list[tuple[np.ndarray, np.ndarray]] = []
+        self._fetched: list[tuple[np.ndarray, ...]] = []
 
     def end_round(self) -> None:
-        self._waiting += self._n_outputs
+        self._waiting += self._round_trees
         if self._waiting == len(self.batch_sizes):
             self._fetch()
 
     def _fetch(self) -> None:
         to_host = self._backend.to_host
         largest = int(to_host(self.batch_sizes)[: self._waiting].max())
-        words = to_host(self.batch.words[: self._waiting, :largest])
-        self._fetched.append(_breadth_first(Records(FinishedNode, words).fields()))
+        filled, width = np.s_[: self._waiting, :largest], self.vectors.shape[2]
+        nodes = Records(
+            FinishedNode, np.ascontiguousarray(to_host(self.batch.words[filled]))
+        ).fields()
+        order, sizes = _breadth_first(nodes)
+        nodes = nodes.reshape(-1)[order]
+        if width:
+            values = to_host(self.vectors[filled]).reshape(-1, width)[order]
+        else:
+            values = np.where(nodes["left"] == LEAF, nodes["amount"], 0.0)
+        self._fetched.append((nodes, values, sizes))
         self._waiting = 0
 
     def forest(self, base_scores: list[float], features: Features) -> Forest:
         """All the trees, in terms of the table's columns and values."""
         if self._waiting:
             self._fetch()
-        nodes, sizes = map(np.concatenate, zip(*self._fetched, strict=True))
-        if not np.isfinite(nodes["amount"]).all():
+        nodes, values, sizes = map(np.concatenate, zip(*self._fetched, strict=True))
+        leaves, rules, feature = nodes["left"] == LEAF, nodes["rule"], nodes["feature"]
+        gains = np.where(leaves, 0.0, nodes["amount"])
+        if not (np.isfinite(values).all() and np.isfinite(gains).all()):
             raise ValueError(
                 "the fit diverged until it overflowed: lower learning_rate or raise reg_lambda"
             )
-        leaves, rules, feature = nodes["left"] == LEAF, nodes["rule"], nodes["feature"]
-        sets, first_bins = rules < 0, rules & 255
-        bounds = features.starts[feature] + first_bins + (rules >> 8 & 255)
+        sets, first_bins = rules < 0, rules & LAST_BIN
+        bounds = features.starts[feature] + first_bins + (rules >> 16 & LAST_BIN)
         keys = features.bounds[np.minimum(bounds, features.starts[feature + 1] - 1)]
         thresholds = np.copysign(np.abs(keys).view(np.float64), keys)
         return Forest(
@@ -86,7 +99,7 @@ class History:
             threshold=np.where(leaves | sets, 0.0, thresholds),
             missing_left=~leaves & (first_bins & 1 == 0),
             right_categories=np.where(sets, rules & np.iinfo(np.int64).max, 0),
-            value=np.where(leaves, nodes["amount"], 0.0),
-            gain=np.where(leaves, 0.0, nodes["amount"]),
+            value=values,
+            gain=gains,
             cover=nodes["cover"].copy(),
         )

@@ -4,23 +4,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.gradients import Examples, Gradients, Settings
+from gpugbm.backends.gradients import Examples, Gradients, Settings, derivatives_at, target_column
 from gpugbm.backends.protocol import Backend, Step
-from gpugbm.backends.trees import Trees, leaf_cover
+from gpugbm.backends.trees import Trees, is_leaf, leaf_cover
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import to_float
 from gpugbm.maths.elementary import clamp, nearest_integer
 from gpugbm.maths.fixed_point import Scales, fine_units
 from gpugbm.maths.keys import HIGHEST_KEY, key_of
 from gpugbm.maths.splits import leaf_value, soft_threshold
-from gpugbm.objectives.objective import Objective, Place, empty_summary
+from gpugbm.objectives.objective import Objective, empty_summary
 from gpugbm.tables.matrix import first_not_below
 
 LEAST_RESIDUAL_BITS = 18  # a sign, an exponent and six more
-
-
-def _is_leaf(trees: Trees, output: int, index: int) -> bool:
-    return index < trees.sizes[output] and trees.nodes[output, index].left == index
 
 
 def _leaf_gradient(trees: Trees, output: int, leaf: int, scales: Scales) -> float:
@@ -30,7 +26,7 @@ def _leaf_gradient(trees: Trees, output: int, leaf: int, scales: Scales) -> floa
 def _take_newton_step(
     output: int, leaf: int, trees: Trees, scales: Array, settings: Settings
 ) -> None:
-    if _is_leaf(trees, output, leaf):
+    if is_leaf(trees, output, leaf):
         gradient = _leaf_gradient(trees, output, leaf, scales[output])
         cover = leaf_cover(trees, output, leaf, scales[output])
         value = leaf_value(gradient, cover, settings.reg_lambda, settings.reg_alpha)
@@ -52,17 +48,24 @@ class Ranking(NamedTuple):
 def _row_at(ranking: Ranking, output: int, position: int) -> int:
     """Idle rows come last, with every bit set."""
     row = ranking.keys[output, position] & ((1 << ranking.row_bits) - 1)
-    return min(row, len(ranking.examples.targets) - 1)
+    return min(row, ranking.keys.shape[1] - 1)
 
 
 def _residual(examples: Examples, output: int, row: int) -> float:
-    return examples.targets[row] - examples.scores[output, row]
+    return (
+        examples.targets[target_column(examples, output % examples.n_outputs), row]
+        - examples.scores[output, row]
+    )
+
+
+def _leaf_of(trees: Trees, output: int, row: int) -> int:
+    return trees.leaf_of_row[output // trees.width, row]
 
 
 def _write_key(output: int, row: int, ranking: Ranking) -> None:
     bits = ranking.leaf_shift - ranking.row_bits
     leading = (key_of(_residual(ranking.examples, output, row), 0) >> (64 - bits)) + (1 << bits - 1)
-    key = ranking.trees.leaf_of_row[output, row] << ranking.leaf_shift | leading << ranking.row_bits
+    key = _leaf_of(ranking.trees, output, row) << ranking.leaf_shift | leading << ranking.row_bits
     idle = ranking.gradients.derivatives[output, row].hessian == 0.0
     ranking.keys[output, row] = HIGHEST_KEY if idle else key | row
 
@@ -85,7 +88,7 @@ def _total_before(ranking: Ranking, output: int, position: int) -> int:
 
 def _take_quantile(output: int, leaf: int, ranking: Ranking, levels: Array) -> None:
     trees, totals = ranking.trees, ranking.totals[output]
-    if not _is_leaf(trees, output, leaf):
+    if not is_leaf(trees, output, leaf):
         return
     (start, stop), value = _stretch_of(ranking, output, leaf), 0.0
     weight = trees.sums[output, 2 * leaf + 1]
@@ -102,18 +105,19 @@ def _write_gradient(
 ) -> None:
     """At the leaf's value so far."""
     examples, trees, row = ranking.examples, ranking.trees, _row_at(ranking, output, position)
-    score = examples.scores[output, row] + trees.amounts[output, trees.leaf_of_row[output, row]]
-    place = Place(row, output % examples.n_outputs, empty_summary(), examples.constants)
-    gradient = derivatives(score, examples.targets[row], place).gradient
-    weight = ranking.gradients.derivatives[output, row].hessian
-    units = gradient * weight * ranking.gradients.scales[output].fine_gradient
+    score = examples.scores[output, row] + trees.amounts[output, _leaf_of(trees, output, row)]
+    own, given = output % examples.n_outputs, ranking.gradients.derivatives[output, row]
+    gradient = derivatives_at(
+        derivatives, examples, own, row, score, empty_summary(), given
+    ).gradient
+    units = gradient * given.hessian * ranking.gradients.scales[output].fine_gradient
     is_active = ranking.keys[output, position] != HIGHEST_KEY
     ranking.totals[output, position] = nearest_integer(clamp(units, limit)) * int(is_active)
 
 
 def _polish(output: int, leaf: int, ranking: Ranking) -> None:
     trees, scales = ranking.trees, ranking.gradients.scales[output]
-    if _is_leaf(trees, output, leaf):
+    if is_leaf(trees, output, leaf):
         start, stop = _stretch_of(ranking, output, leaf)
         units = _total_before(ranking, output, stop) - _total_before(ranking, output, start)
         gradient, cover = (
@@ -125,7 +129,7 @@ def _polish(output: int, leaf: int, ranking: Ranking) -> None:
 
 def _penalise(output: int, leaf: int, trees: Trees, scales: Array, settings: Settings) -> None:
     """A refitted value shrinks by as much as its Newton step would."""
-    if _is_leaf(trees, output, leaf):
+    if is_leaf(trees, output, leaf):
         gradient = _leaf_gradient(trees, output, leaf, scales[output])
         cover = leaf_cover(trees, output, leaf, scales[output])
         kept = soft_threshold(gradient, settings.reg_alpha) / gradient if gradient != 0.0 else 1.0
@@ -142,7 +146,10 @@ def _make_ranking(
     row_bits, leaf_shift = shape[1].bit_length(), 63 - capacity.bit_length()
     if leaf_shift - row_bits < LEAST_RESIDUAL_BITS:
         deepest = 62 - LEAST_RESIDUAL_BITS - row_bits
-        raise ValueError(f"with {shape[1]:,} rows, this objective takes max_depth up to {deepest}")
+        raise ValueError(
+            f"with {shape[1]:,} rows, this objective takes max_depth from 1 to {deepest}, "
+            f"or max_leaves up to {2**deepest:,}"
+        )
     keys, totals = (backend.xp.empty(shape, np.int64) for _ in range(2))
     return Ranking(keys, totals, row_bits, leaf_shift, examples, gradients, trees)
 
@@ -155,7 +162,7 @@ def leaf_value_steps(
     trees: Trees,
     settings: Settings,
 ) -> list[Step]:
-    each, rows, nodes = backend.each, examples.scores.shape, trees.nodes.shape
+    each, rows, nodes = backend.each, examples.scores.shape, trees.amounts.shape
     if not objective.leaf_quantiles:
         return [each(_take_newton_step, (nodes[0], nodes[1]), trees, gradients.scales, settings)]
     ranking, nodes = _make_ranking(backend, examples, gradients, trees), (nodes[0], nodes[1])

@@ -24,8 +24,9 @@ def _within(value: float, lowest: float, highest: float) -> float:
 
 
 def _gather_spans(output: int, trees: Trees, scales: Array, spans: Array) -> None:
-    for index in range(trees.sizes[output] - 1, -1, -1):
-        left = trees.nodes[output, index].left
+    tree = output // trees.width
+    for index in range(trees.sizes[tree] - 1, -1, -1):
+        left = trees.nodes[tree, index].left
         if left == index:
             value = trees.amounts[output, index]
             spans[index] = Span(
@@ -43,10 +44,10 @@ def make_monotone(
     _: int, output: int, trees: Trees, scales: Array, directions: Array, all_spans: Array
 ) -> None:
     """Going down, a span's ends become the bounds that its leaves are held within."""
-    spans = all_spans[output]
+    spans, tree = all_spans[output], output // trees.width
     _gather_spans(output, trees, scales, spans)
-    for index in range(trees.sizes[output]):
-        node, own = trees.nodes[output, index], spans[index]
+    for index in range(trees.sizes[tree]):
+        node, own = trees.nodes[tree, index], spans[index]
         if node.left == index:
             trees.amounts[output, index] = _within(own.mean, own.lowest, own.highest)
             continue

@@ -8,11 +8,17 @@ import numpy as np
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array, Records
 from gpugbm.forest import Forest, Fork, Probe, Routes
+from gpugbm.objectives import Objective
 from gpugbm.tables.matrix import Table, is_sparse, moved, sparse_columns
 
 
 def _add_value(scores: Array, output: int, routes: Routes, leaf: int) -> None:
     scores[output] += routes.values[leaf]
+
+
+def _add_vector(scores: Array, _: int, routes: Routes, leaf: int) -> None:
+    for output in range(len(scores)):
+        scores[output] += routes.values[leaf, output]
 
 
 def _note_leaf(leaves: Array, tree: int, routes: Routes, leaf: int) -> None:
@@ -34,6 +40,7 @@ class Predictor:
             probes = Records(Probe, probes.words.copy())
             probes.fields()["column"] = np.arange(table.shape[1])
         self._backend, self._forest, self._table = backend, forest, table
+        self._add = _add_value if forest.width == 1 else _add_vector
         self._routes = Routes(
             Records(Probe, backend.to_device(probes.words)),
             Records(Fork, backend.to_device(forks.words)),
@@ -46,18 +53,18 @@ class Predictor:
         scores[...] = self._backend.to_device(self._forest.base_scores)
         return scores
 
-    def scores(self) -> Array:
-        """(rows, outputs)"""
-        scores, trees = self._base_scores(), range(self._forest.n_trees)
-        self._backend.predict(self._table, self._routes, trees, _add_value, scores)
+    def scores(self, start: Array | None = None) -> Array:
+        """(rows, outputs). The trees are added to `start`, or else to the base scores."""
+        scores, trees = self._base_scores() if start is None else start, range(self._forest.n_trees)
+        self._backend.predict(self._table, self._routes, trees, self._add, scores)
         return scores
 
     def staged_scores(self) -> Iterator[Array]:
         """One array, as it stands after each round."""
         scores, table = self._base_scores(), moved(self._table, self._backend.to_device)
-        for first in range(0, self._forest.n_trees, self._forest.n_outputs):
-            trees = range(first, first + self._forest.n_outputs)
-            self._backend.predict(table, self._routes, trees, _add_value, scores)
+        for first in range(0, self._forest.n_trees, self._forest.round_trees):
+            trees = range(first, first + self._forest.round_trees)
+            self._backend.predict(table, self._routes, trees, self._add, scores)
             yield scores
 
     def leaves(self) -> Array:
@@ -75,3 +82,12 @@ def convert_scores(
     out = backend.xp.empty((len(scores), width), np.float64)
     backend.each(_convert_row, (1, len(scores)), convert, scores, out)()
     return out
+
+
+def linked(backend: Backend, objective: Objective, scores: Array) -> Array:
+    """The predictions for (rows, outputs) raw scores. Two classes get a column each."""
+    if objective.link is None:
+        return scores
+    apart = scores.reshape(-1, scores.shape[1] // objective.n_targets)
+    width = max(apart.shape[1], 2 * objective.classifies)
+    return convert_scores(backend, objective.link, apart, width).reshape(len(scores), -1)

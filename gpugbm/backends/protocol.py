@@ -31,13 +31,21 @@ class BinningPass(NamedTuple):
 class Labels(NamedTuple):
     """Some rows of a table, on a backend's device."""
 
-    targets: Array  # float64
+    targets: Array  # float64, (rows,) or (rows, columns)
     weights: Array | None  # float64, positive, with median 1
     kept_rows: Array  # int32: their positions in the table; empty if they are all of it
     offsets: Array | None = None  # float64, (1 or outputs, rows): added to the raw scores
 
 
-class Dataset(NamedTuple):
+class Progress(NamedTuple):
+    """Where a model that is to be continued has got to."""
+
+    n_rounds: int
+    scores: Array  # (outputs, rows)
+    watched_scores: list[Array]
+
+
+class Binned(NamedTuple):
     """Binned training rows, with their `Labels`.
 
     With folds, `n_members` models train side by side, and member m holds out the rows of fold m.
@@ -53,6 +61,7 @@ class Dataset(NamedTuple):
     watched: tuple[tuple[Bins, Labels], ...] = ()  # other tables to keep scores for
     offsets: Array | None = None
     constraints: Constraints = Constraints()
+    progress: Progress | None = None
 
 
 class Growth(NamedTuple):
@@ -63,6 +72,8 @@ class Growth(NamedTuple):
     candidates: Candidates
     rules: Rules
     max_depth: int
+    max_leaves: int  # 0 for no limit. With one, `trees` are drafts: see `best_first`.
+    least_rows: int  # in a leaf
 
 
 class Backend(Protocol):
@@ -103,7 +114,7 @@ class Backend(Protocol):
     def gather_keys(self, table: Table, rows: Array, columns: Array) -> Array:
         """The keys of some cells, as (columns, rows)."""
 
-    def empty_bins(self, n_rows: int, n_features: int) -> DenseBins: ...
+    def empty_bins(self, n_rows: int, n_features: int, dtype: type) -> DenseBins: ...
 
     def bin_rows(self, table: Table, kept_rows: Array, work: BinningPass) -> None: ...
 
@@ -113,8 +124,11 @@ class Backend(Protocol):
     def drop_idle(self, gradients: Gradients) -> Step:
         """Partition the entries from buffer 1 to buffer 0, idle ones last, moving `cursors`."""
 
-    def grow(self, data: Dataset, growth: Growth) -> Sequence[Step]:
-        """Grow a tree for each output from its root, then find each row's leaf and their sums."""
+    def grow(self, data: Binned, growth: Growth) -> Sequence[Step]:
+        """Grow a tree for each output from its root."""
+
+    def sum_leaves(self, data: Binned, gradients: Gradients, trees: Trees) -> Step:
+        """Find each row's leaf, which for vector leaves is known already, and the leaves' sums."""
 
     def predict(self, table: Table, routes: Routes, trees: range, record: Any, out: Array) -> None:
         """For each row and tree, `record(out[row], tree % out.shape[1], routes, leaf)`."""

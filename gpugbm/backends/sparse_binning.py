@@ -6,7 +6,7 @@ from scipy import sparse
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
 from gpugbm.maths.keys import MISSING_KEY, key_of
-from gpugbm.tables.bins import Features, SparseBins, empty_edges, used_bounds
+from gpugbm.tables.bins import Features, SparseBins, bin_type, empty_edges, used_bounds
 from gpugbm.tables.edges import choose_edges
 from gpugbm.tables.matrix import Columns, Table, first_not_below
 
@@ -37,7 +37,8 @@ def _choose_features(host: Backend, table: Table, max_bins: int) -> Features:
         width = min(2 * int(lengths[columns[first]]), n_rows) or 1
         count = min(max(host.sample_batch_keys // width, 1), BATCH_COLUMNS)
         batch = columns[first : first + count]
-        keys, edges = np.empty((len(batch), width), np.int64), empty_edges(np, len(batch))
+        keys = np.empty((len(batch), width), np.int64)
+        edges = empty_edges(np, len(batch), min(max_bins, width) + 1)
         host.each_alone(_list_keys, len(batch), batch, starts, values, n_rows, keys)()
         host.sort_rows(keys)
         host.each_alone(choose_edges, len(batch), keys, np.arange(len(batch)), edges, max_bins, 0)()
@@ -63,7 +64,8 @@ def _bin_column(
 
 def _apply_features(backend: Backend, table: Table, features: Features) -> SparseBins:
     table = table[:, features.columns]
-    bins, zero_bins = np.empty(table.nnz, np.uint8), np.empty(table.shape[1], np.int64)
+    bins = np.empty(table.nnz, bin_type(features.most_bins))
+    zero_bins = np.empty(table.shape[1], np.int64)
     cells = table.indptr.astype(np.int64), np.asarray(table.data, np.float64), bins
     edges = features.starts, features.bounds
     backend.host.each(_bin_column, (1, len(zero_bins)), cells, edges, zero_bins)()

@@ -1,102 +1,38 @@
 """The state of a fit on its device, and the three steps of a round."""
 
-import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gpugbm.backends.gradients import (
-    OCTAVE_SAMPLE_ROWS,
-    Examples,
-    Gradients,
-    Settings,
-    choose_scales,
-    count_octaves,
-    write_entry,
+from gpugbm.backends.derivation import (
+    derivative_steps,
+    empty_gradients,
+    fixed_point_steps,
+    make_examples,
 )
+from gpugbm.backends.gradients import Examples, Gradients, Settings
+from gpugbm.backends.growth import counts_rows, growth_steps, leaf_width, output_directions
 from gpugbm.backends.history import History
 from gpugbm.backends.leaf_values import leaf_value_steps
 from gpugbm.backends.monotone import Span, make_monotone
-from gpugbm.backends.protocol import Backend, Dataset, Growth, Step
+from gpugbm.backends.protocol import Backend, Binned, Step, in_order
+from gpugbm.backends.sampling import sampling_steps
+from gpugbm.backends.sketch import sketch_steps
 from gpugbm.backends.trees import (
     Trees,
     add_leaf_value,
     add_tree,
     finish_node,
-    node_capacity,
-    plant_root,
+    finish_vector,
+    note_leaf,
 )
 from gpugbm.compiler.arguments import Array, Records
 from gpugbm.forest import Forest
-from gpugbm.maths.candidates import Candidates
-from gpugbm.maths.fixed_point import OCTAVES, SMALL_DATA_ROWS, Derivatives, Scales, fine_bits
-from gpugbm.maths.rules import NO_COLUMN, BoundRules, FreeRules, Rules
-from gpugbm.maths.splits import Node
-from gpugbm.objectives.objective import SURVEY_ROWS, Objective
+from gpugbm.maths.fixed_point import fine_bits
+from gpugbm.objectives.objective import Objective
 from gpugbm.params import Parameters
-from gpugbm.tables.bins import Features
-
-
-def _empty_gradients(backend: Backend, n_outputs: int, n_rows: int) -> Gradients:
-    xp = backend.xp
-    return Gradients(
-        derivatives=Records.empty(xp, Derivatives, n_outputs, n_rows),
-        peaks=xp.zeros((n_outputs, 2), np.int64),
-        scales=Records.empty(xp, Scales, n_outputs),
-        entries=xp.empty((2, n_outputs, n_rows), np.int64),
-        cursors=xp.empty((n_outputs, 2), np.int64),
-    )
-
-
-def _empty_trees(backend: Backend, gradients: Gradients, capacity: int) -> Trees:
-    xp, (n_outputs, n_rows) = backend.xp, gradients.derivatives.shape
-    # The entries are spent by the time that rows are assigned to leaves.
-    spent = gradients.entries.reshape(-1).view(np.int32)
-    return Trees(
-        sizes=xp.empty(n_outputs, np.int64),
-        nodes=Records.empty(xp, Node, n_outputs, capacity),
-        amounts=xp.empty((n_outputs, capacity), np.float64),
-        sums=xp.empty((n_outputs, 2 * capacity), np.int64),
-        salts=xp.empty((n_outputs, capacity), np.int64),
-        leaf_of_row=spent[: n_outputs * n_rows].reshape(n_outputs, n_rows),
-    )
-
-
-def _candidates(backend: Backend, features: Features, parameters: Parameters) -> Candidates:
-    n_features = len(features.columns)
-    for_tree = max(round(n_features * float(parameters.colsample_bytree)), 1)
-    for_node = max(round(for_tree * float(parameters.colsample_bynode)), 1)
-    return Candidates(
-        backend.to_device(np.diff(features.starts)),
-        backend.to_device(features.categorical.astype(np.uint8)),
-        for_tree,
-        for_node,
-        int(parameters.thresholds == "random"),
-    )
-
-
-def _rules(
-    backend: Backend, data: Dataset, objective: Objective, parameters: Parameters, trees: Trees
-) -> Rules:
-    (directions, memberships), columns = data.constraints, data.features.columns
-    penalties = float(parameters.reg_alpha), float(parameters.gamma)
-    if not (any(penalties) or parameters.max_delta_step) and directions is memberships is None:
-        return FreeRules(0)
-    n_outputs, capacity = trees.nodes.shape
-    signs = np.zeros((data.n_members, n_outputs // data.n_members, len(columns)), np.int8)
-    if directions is not None:
-        signs[:, : objective.location_outputs] = directions[columns]
-    words = np.empty((len(columns), 0), np.int64) if memberships is None else memberships[columns]
-    # A refitted leaf is not in the gradients' units, so there the limit waits for the refit.
-    longest = 0 if objective.leaf_quantiles else parameters.max_delta_step
-    return BoundRules(
-        *penalties,
-        float(longest or math.inf),
-        backend.to_device(signs.reshape(n_outputs, -1)),
-        backend.to_device(np.ascontiguousarray(words)),
-        backend.xp.empty((n_outputs, capacity, 2), np.float64),
-        backend.xp.full((n_outputs, capacity, words.shape[1]), NO_COLUMN, np.int64),  # every bit
-    )
+from gpugbm.tables.constraints import Constraints
 
 
 def add_offsets(scores: Array, offsets: Array | None, objective: Objective) -> None:
@@ -114,98 +50,128 @@ def first_scores(
     return scores.reshape(-1, len(rows.targets))
 
 
-def _gradient_steps(
-    backend: Backend, objective: Objective, examples: Examples, out: Gradients, settings: Settings
-) -> list[Step]:
-    n_outputs, n_rows = shape = examples.scores.shape
-    octaves = backend.xp.zeros((n_outputs, 2, OCTAVES), np.int64)
-    n_draws = OCTAVE_SAMPLE_ROWS if n_rows > SMALL_DATA_ROWS else 0
-    surveyed = (examples.n_outputs, SURVEY_ROWS), *examples[:2], examples.constants
-    return [
-        *([backend.each(objective.survey, *surveyed)] if objective.survey else []),
-        backend.differentiate(objective, examples, out),
-        backend.each(count_octaves, (n_outputs, n_draws), out, octaves, settings.seed),
-        backend.each(choose_scales, (1, n_outputs), out, octaves, examples.rounds, settings),
-        backend.each(write_entry, shape, out, settings.drops_idle),
-        *([backend.drop_idle(out)] if settings.drops_idle else []),
-    ]
+def _settings(data: Binned, objective: Objective, parameters: Parameters) -> Settings:
+    least_rows = 0 if counts_rows(parameters, objective, data) else parameters.min_samples_leaf
+    return Settings(
+        float(parameters.reg_lambda),
+        float(parameters.reg_alpha),
+        float(parameters.max_delta_step or objective.longest_step),
+        float(max(parameters.min_child_weight, least_rows if least_rows > 1 else 0)),
+        float(parameters.learning_rate),
+        data.seed,
+        fine_bits(len(data.targets)),
+        objective.useful_shift,
+        drops_idle=int(data.folds is not None or parameters.subsample < 1),
+        first_round=0 if data.progress is None else data.progress.n_rounds,
+    )
 
 
 class Trainer:
-    """Allocates and binds everything once, so that a round only replays its steps."""
+    """Allocates and binds everything once, so that a round only replays its steps.
+
+    With vector leaves, trees are grown on a sketch of the gradients, and then valued for each
+    output. Otherwise the sketch is the gradients themselves, and the valued trees the grown ones.
+    """
 
     def __init__(
         self,
         backend: Backend,
-        data: Dataset,
+        data: Binned,
         objective: Objective,
         parameters: Parameters,
         base_scores: list[float],
     ) -> None:
-        xp, each = backend.xp, backend.each
-        self._base_scores, self._features = base_scores * data.n_members, data.features
-        n_outputs, n_rows = shape = len(self._base_scores), len(data.targets)
-        capacity = node_capacity(n_rows, int(parameters.max_depth))
+        self._backend, self._data, self._objective = backend, data, objective
+        self._base_scores, self._settings = base_scores, _settings(data, objective, parameters)
+        self._width = width = leaf_width(parameters, objective, len(base_scores))
         self.scores = first_scores(backend, objective, base_scores, data, data.n_members)
         self.watched_scores = [
             first_scores(backend, objective, base_scores, labels) for _, labels in data.watched
         ]
-        examples = Examples(
-            self.scores,
-            data.targets,
-            xp.empty(0, np.float64) if data.weights is None else data.weights,
-            xp.empty(0, np.uint8) if data.folds is None else data.folds,
-            backend.to_device(np.array(objective.constants(data.targets, data.weights), float)),
-            len(base_scores),
-            float(parameters.subsample),
-            data.seed,
-            rounds=xp.zeros(n_outputs, np.int64),
-        )
-        settings = Settings(
-            float(parameters.reg_lambda),
-            float(parameters.reg_alpha),
-            float(parameters.max_delta_step or objective.longest_step),
-            float(parameters.min_child_weight),
-            float(parameters.learning_rate),
-            data.seed,
-            fine_bits(n_rows),
-            objective.useful_shift,
-            drops_idle=int(data.folds is not None or examples.subsample < 1),
-        )
-        gradients = _empty_gradients(backend, *shape)
-        trees = _empty_trees(backend, gradients, capacity)
-        candidates = _candidates(backend, data.features, parameters)
-        rules = _rules(backend, data, objective, parameters, trees)
-        growth = Growth(gradients, trees, candidates, rules, int(parameters.max_depth))
-        valuing = leaf_value_steps(backend, objective, examples, gradients, trees, settings)
-        if data.constraints.directions is not None and isinstance(rules, BoundRules):
-            spans = Records.empty(xp, Span, n_outputs, capacity)
-            arguments = trees, gradients.scales, rules.directions, spans
-            valuing.append(backend.each_alone(make_monotone, n_outputs, *arguments))
-        self._history = history = History(backend, n_outputs, capacity)
+        n_outputs, n_rows = self.scores.shape
+        share = float(parameters.subsample) if parameters.sampling_method == "uniform" else 1.0
+        examples = make_examples(backend, data, objective, self.scores, share)
+        gradients = sketch = empty_gradients(backend, n_outputs, n_rows, grown_on=width == 1)
+        self._rounds = examples.rounds  # of each tree
+        if width > 1:
+            sketch = empty_gradients(backend, data.n_members, n_rows, grown_on=True)
+            self._rounds = backend.xp.zeros(data.n_members, np.int64)
+        deriving = self._deriving(parameters, examples, gradients, sketch)
+        grown, valued, growing = self._growing(parameters, gradients, sketch)
+        self._history = History(backend, len(grown.sizes), grown.nodes.shape[1], width)
+        self._resume(examples)
 
-        self.compute_gradients = backend.chain(
-            _gradient_steps(backend, objective, examples, gradients, settings)
+        self.compute_gradients = backend.chain(deriving)
+        self.grow_trees = backend.chain([*growing, *self._valuing(examples, gradients, valued)])
+        self.add_shrunk_trees = backend.chain(self._adding(sketch, grown, valued))
+
+    def _resume(self, examples: Examples) -> None:
+        if (progress := self._data.progress) is not None:
+            self.scores.reshape(self._data.n_members, *progress.scores.shape)[...] = progress.scores
+            self.watched_scores = [scores.copy() for scores in progress.watched_scores]
+            examples.rounds[...] = self._rounds[...] = progress.n_rounds
+
+    def _deriving(
+        self, parameters: Parameters, examples: Examples, gradients: Gradients, sketch: Gradients
+    ) -> list[Step]:
+        backend, settings, share = self._backend, self._settings, float(parameters.subsample)
+        steps = derivative_steps(backend, self._data, self._objective, examples, gradients)
+        if self._width > 1:
+            in_order(steps)()
+            gradients.peaks.fill(0)
+            steps += sketch_steps(backend, examples, gradients, sketch, self._rounds)
+            steps += fixed_point_steps(backend, gradients, examples.rounds, settings)
+        if share < examples.subsample:
+            steps += sampling_steps(backend, sketch, share, settings.seed, self._rounds)
+        return steps + fixed_point_steps(backend, sketch, self._rounds, settings)
+
+    def _growing(
+        self, parameters: Parameters, gradients: Gradients, sketch: Gradients
+    ) -> tuple[Trees, Trees, list[Step]]:
+        backend, data, n_outputs = self._backend, self._data, len(self.scores)
+        if self._width > 1:  # what bounds a value waits until the outputs are valued
+            data = data._replace(constraints=Constraints(None, data.constraints.memberships))
+            parameters = replace(parameters, reg_alpha=0.0, max_delta_step=0.0)
+        grown, steps = growth_steps(backend, data, self._objective, parameters, sketch)
+        if self._width == 1:
+            return grown, grown, steps
+        capacity = grown.nodes.shape[1]
+        valued = grown._replace(
+            amounts=backend.xp.empty((n_outputs, capacity), np.float64),
+            sums=backend.xp.zeros((n_outputs, 2 * capacity), np.int64),
+            width=self._width,
         )
-        self.grow_trees = backend.chain(
-            [
-                each(plant_root, (1, n_outputs), trees, gradients.scales),
-                *backend.grow(data, growth),
-                *valuing,
-            ]
-        )
-        batch = examples.rounds, history.batch, history.batch_sizes
-        self.add_shrunk_trees = backend.chain(
-            [
-                each(finish_node, (n_outputs, capacity), trees, gradients.scales, settings, *batch),
-                each(add_leaf_value, shape, trees, self.scores),
-                *(
-                    each(add_tree, scores.shape, trees, bins, scores)
-                    for (bins, _), scores in zip(data.watched, self.watched_scores, strict=True)
-                ),
-                history.end_round,
-            ]
-        )
+        return grown, valued, [*steps, backend.sum_leaves(data, gradients, valued)]
+
+    def _valuing(self, examples: Examples, gradients: Gradients, trees: Trees) -> list[Step]:
+        backend, objective, n_outputs = self._backend, self._objective, len(self.scores)
+        steps = leaf_value_steps(backend, objective, examples, gradients, trees, self._settings)
+        if self._data.constraints.directions is not None:
+            directions = output_directions(backend, self._data, objective, n_outputs)
+            spans = Records.empty(backend.xp, Span, *trees.amounts.shape)
+            arguments = trees, gradients.scales, directions, spans
+            steps.append(backend.each_alone(make_monotone, n_outputs, *arguments))
+        return steps
+
+    def _adding(self, sketch: Gradients, grown: Trees, valued: Trees) -> list[Step]:
+        each, history, timing = self._backend.each, self._history, (self._settings, self._rounds)
+        batch = history.batch, history.batch_sizes
+        steps = [each(finish_node, grown.amounts.shape, grown, sketch.scales, *timing, *batch)]
+        if self._width > 1:
+            steps.append(
+                each(finish_vector, valued.amounts.shape, valued, *timing, history.vectors)
+            )
+        steps.append(each(add_leaf_value, self.scores.shape, valued, self.scores))
+        for (bins, _), scores in zip(self._data.watched, self.watched_scores, strict=True):
+            if self._width == 1:
+                steps.append(each(add_tree, scores.shape, valued, bins, scores))
+                continue
+            own = valued._replace(
+                leaf_of_row=self._backend.xp.empty((1, scores.shape[1]), np.int32)
+            )
+            steps.append(each(note_leaf, own.leaf_of_row.shape, own, bins))
+            steps.append(each(add_leaf_value, scores.shape, own, scores))
+        return [*steps, history.end_round]
 
     def forest(self) -> Forest:
-        return self._history.forest(self._base_scores, self._features)
+        return self._history.forest(self._base_scores * self._data.n_members, self._data.features)

@@ -24,12 +24,15 @@ from gpugbm.tables.bins import Bins
 
 
 class Trees(NamedTuple):
-    sizes: Array  # (outputs,): nodes in use
-    nodes: Array  # Node, (outputs, capacity)
+    """Each tree serves `width` consecutive outputs. Trees are always grown at a width of 1."""
+
+    sizes: Array  # (trees,): nodes in use
+    nodes: Array  # Node, (trees, capacity)
     amounts: Array  # (outputs, capacity): a split's gain, or a leaf's shrunk value
     sums: Array  # (outputs, 2 * capacity): each leaf's gradient and hessian, in fine units
-    salts: Array  # (outputs, capacity)
-    leaf_of_row: Array  # int32, (outputs, rows)
+    salts: Array  # (trees, capacity)
+    leaf_of_row: Array  # int32, (trees, rows)
+    width: int
 
 
 class FinishedNode(NamedTuple):
@@ -40,20 +43,20 @@ class FinishedNode(NamedTuple):
     cover: float
 
 
-def node_capacity(n_rows: int, max_depth: int) -> int:
-    """No leaf is empty, so the rows bound a deep tree."""
-    return 2 * min(2**max_depth, n_rows) - 1
+def is_leaf(trees: Trees, output: int, index: int) -> bool:
+    tree = output // trees.width
+    return index < trees.sizes[tree] and trees.nodes[tree, index].left == index
 
 
-def _make_leaf(trees: Trees, output: int, index: int, salt: int) -> None:
+def make_leaf(trees: Trees, output: int, index: int, salt: int) -> None:
     trees.nodes[output, index] = leaf_node(index)
-    trees.salts[output, index] = salt
+    trees.salts[output, index], trees.amounts[output, index] = salt, 0.0
     trees.sums[output, 2 * index] = trees.sums[output, 2 * index + 1] = 0
 
 
 def plant_root(_: int, output: int, trees: Trees, scales: Array) -> None:
     trees.sizes[output] = 1
-    _make_leaf(trees, output, 0, random_bits(scales[output].salt, -2))
+    make_leaf(trees, output, 0, random_bits(scales[output].salt, -2))
 
 
 def apply_split(
@@ -69,12 +72,16 @@ def apply_split(
     rules.hand_down(judge, output, left, feature, split)
     trees.amounts[output, index] = gain / scales.gradient * scales.hessian / scales.gradient
     for side in range(2):
-        _make_leaf(trees, output, left + side, child_salt(trees.salts[output, index], side))
+        make_leaf(trees, output, left + side, child_salt(trees.salts[output, index], side))
     return can_split(max(split.left_hessian, split.total_hessian - split.left_hessian), scales)
 
 
 def leaf_cover(trees: Trees, output: int, index: int, scales: Scales) -> float:
     return to_float(trees.sums[output, 2 * index + 1]) / scales.fine_hessian
+
+
+def _place_in_batch(rounds: Array, settings: Settings, tree: int, batch_trees: int) -> int:
+    return ((rounds[0] - settings.first_round - 1) * len(rounds) + tree) % batch_trees
 
 
 def finish_node(
@@ -94,7 +101,7 @@ def finish_node(
     if node.left == index:
         cover = leaf_cover(trees, output, index, scales[output])
         trees.amounts[output, index] *= settings.learning_rate
-    tree = ((rounds[output] - 1) * len(rounds) + output) % len(batch)
+    tree = _place_in_batch(rounds, settings, output, len(batch))
     batch[tree, index] = FinishedNode(
         node.left, node.feature, node.rule, trees.amounts[output, index], cover
     )
@@ -102,8 +109,20 @@ def finish_node(
         batch_sizes[tree] = trees.sizes[output]
 
 
+def finish_vector(
+    output: int, index: int, trees: Trees, settings: Settings, rounds: Array, batch: Array
+) -> None:
+    """The same for one output's value in a vector leaf. It clears the sums for the next round."""
+    tree, part = divmod(output, trees.width)
+    if index < trees.sizes[tree]:
+        value = trees.amounts[output, index] if is_leaf(trees, output, index) else 0.0
+        value = trees.amounts[output, index] = value * settings.learning_rate
+        batch[_place_in_batch(rounds, settings, tree, len(batch)), index, part] = value
+        trees.sums[output, 2 * index] = trees.sums[output, 2 * index + 1] = 0
+
+
 def add_leaf_value(output: int, row: int, trees: Trees, scores: Array) -> None:
-    scores[output, row] += trees.amounts[output, trees.leaf_of_row[output, row]]
+    scores[output, row] += trees.amounts[output, trees.leaf_of_row[output // trees.width, row]]
 
 
 def find_leaf(nodes: Array, bins: Bins, row: int) -> int:
@@ -116,7 +135,13 @@ def find_leaf(nodes: Array, bins: Bins, row: int) -> int:
 
 def add_tree(output: int, row: int, trees: Trees, bins: Bins, scores: Array) -> None:
     """`add_leaf_value` for a row that is not a training row."""
-    scores[output, row] += trees.amounts[output, find_leaf(trees.nodes[output], bins, row)]
+    leaf = find_leaf(trees.nodes[output], bins, row)
+    scores[output, row] += trees.amounts[output, leaf]
+
+
+def note_leaf(tree: int, row: int, trees: Trees, bins: Bins) -> None:
+    """With vector leaves, such a row walks the tree once for all the outputs."""
+    trees.leaf_of_row[tree, row] = find_leaf(trees.nodes[tree], bins, row)
 
 
 class ByNode(NamedTuple):

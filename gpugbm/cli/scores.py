@@ -10,12 +10,15 @@ from gpugbm.estimators import GBMClassifier, GBMRegressor
 from gpugbm.estimators.weights import relative_weights
 from gpugbm.metrics import Scored, metrics_named
 from gpugbm.metrics.names import suitable_metrics
-from gpugbm.objectives import BINARY_LOG_LOSS
+from gpugbm.objectives import BINARY_LOG_LOSS, OF_QUANTITIES
+from gpugbm.params import RegressorParameters
 
 
 def check_metrics(model: GBMRegressor | GBMClassifier, names: Sequence[str] | None) -> None:
+    name = vars(model).get("objective_", model.objective)
+    is_classifier = isinstance(model, GBMClassifier)
     metrics_named(
-        names, BINARY_LOG_LOSS if isinstance(model, GBMClassifier) else model._objective()
+        names, BINARY_LOG_LOSS if is_classifier else OF_QUANTITIES[name](RegressorParameters())
     )
 
 
@@ -34,7 +37,7 @@ def metrics_table(
     names: Sequence[str] | None,
 ) -> str:
     """Without `names`, all that suit the model. A class is given as its position in `classes_`."""
-    backend, objective = CpuBackend(model.n_jobs, scores.size), model._fitted_objective()
+    backend, objective = CpuBackend(model.n_jobs, scores.size), model._objective()
     weights, kept = relative_weights(backend, weights)
     if len(kept):
         scores, targets = scores[kept], targets[kept]

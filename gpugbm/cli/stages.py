@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.binning import make_dataset
+from gpugbm.backends.binning import bin_table
 from gpugbm.backends.prediction import Predictor
 from gpugbm.backends.protocol import Labels
 from gpugbm.boosting import boost
@@ -53,7 +53,7 @@ def _time_once(workload: Workload, X: np.ndarray, y: np.ndarray, device: str) ->
             table, targets = backend.to_device(X), backend.to_device(y)
         with stage("binning"):
             labels = Labels(backend.to_float64(targets), None, backend.xp.empty(0, np.int32))
-            data = make_dataset(backend, table, labels, estimator.max_bin, seed_of(estimator))
+            data = bin_table(backend, table, labels, estimator.max_bin, seed_of(estimator))
         with stage("training"):
             forest = boost(backend, data, objective, resolved(estimator))
         del data

@@ -65,7 +65,7 @@ def scored_rows(
         column, weights = columns[0], np.ones(len(features))
         if classes is None:
             targets = checked_numbers(column, target, False, n_before)
-            check_domain(targets, model._fitted_objective(), target, n_before)
+            check_domain(targets, model._objective(), target, n_before)
         else:
             targets = _class_numbers(column, classes, target, n_before)
         if weight is not None:

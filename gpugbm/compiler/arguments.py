@@ -15,6 +15,7 @@ Array: TypeAlias = Any
 
 # Narrow storage for a field of a record.
 Int32 = Annotated[int, np.int32]
+Short = Annotated[int, np.uint16]
 Byte = Annotated[int, np.uint8]
 
 
@@ -75,7 +76,7 @@ def address_of(array: Array) -> int:
 def flatten(value: Any, words: list[int]) -> Hashable:
     """Append the words of `value`, in the order of Numba's calling convention; return its kind.
 
-    A function is a compile-time constant: it is its own kind, and its word is unused.
+    A function or None is a compile-time constant: it is its own kind, and its word is unused.
     """
     if isinstance(value, tuple):
         return TupleKind(type(value), tuple(flatten(member, words) for member in value))
@@ -85,7 +86,7 @@ def flatten(value: Any, words: list[int]) -> Hashable:
     if isinstance(value, float):
         words.append(int(np.float64(value).view(np.int64)))
         return float
-    if isinstance(value, FunctionType):
+    if value is None or isinstance(value, FunctionType):
         words.append(0)
         return value
     if isinstance(value, Bytes):

@@ -4,7 +4,7 @@ import dis
 import inspect
 import re
 from collections.abc import Callable
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
@@ -66,12 +66,14 @@ def _register(thing: Any) -> None:
 
 
 def _register_callees(function: Any) -> None:
-    for instruction in dis.get_instructions(function):
-        if instruction.opname == "LOAD_GLOBAL":
-            named = function.__globals__.get(instruction.argval)
-            is_record = isinstance(named, type) and issubclass(named, tuple)
-            if is_record or isinstance(named, FunctionType):
-                _register(named)
+    code = function.__code__
+    used = (one.argval for one in dis.get_instructions(code) if one.opname == "LOAD_GLOBAL")
+    enclosed = (cell.cell_contents for cell in function.__closure__ or ())
+    for named in (*map(function.__globals__.get, used), *enclosed):
+        is_own_module = isinstance(named, ModuleType) and named.__name__.startswith("gpugbm.")
+        for one in map(vars(named).get, code.co_names) if is_own_module else [named]:
+            if isinstance(one, FunctionType) or (isinstance(one, type) and issubclass(one, tuple)):
+                _register(one)
 
 
 def _declare_method(name: str, example: FunctionType) -> None:
@@ -103,7 +105,7 @@ def _numba_type(kind: Any) -> types.Type:
         _register(kind)
         cpu_target.typing_context.refresh()
         return cpu_target.typing_context.resolve_value_type(kind)
-    return {int: types.int64, float: types.float64}[kind]
+    return {int: types.int64, float: types.float64, None: types.none}[kind]
 
 
 def lower(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Body:

@@ -40,8 +40,12 @@ def to_float(integer: Any) -> Any:
     return float(integer)
 
 
-def load_as(cells: Array, byte_offset: int, dtype: type) -> Any:
-    """The number of type `dtype` at an aligned offset into a byte array."""
+def load_as(cells: Array, index: int, dtype: type) -> Any:
+    """The number of type `dtype` that starts at an element of a 1-D array."""
+
+
+def item_bytes(array: Array) -> int:
+    """The stored size of an element, which is a constant to the compiler."""
 
 
 def atomic_add(array: Array, index: int, value: int) -> int:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpugbm.backends.binning import make_dataset
+from gpugbm.backends.binning import bin_table
 from gpugbm.backends.prediction import Predictor
 from gpugbm.backends.protocol import Backend, Labels
 from gpugbm.boosting import boost
@@ -21,7 +21,7 @@ def _tiny_fit(backend: Backend) -> tuple[Forest, bytes]:
     weights = np.where(random.random(len(table)) < 0.001, 1e4, 1.0)
     with backend:
         labels = Labels(*map(backend.to_device, (classes, weights, np.empty(0, np.int32))))
-        data = make_dataset(backend, table, labels, 255, 0)
+        data = bin_table(backend, table, labels, 255, 0)
         parameters = resolved(Parameters(n_estimators=2, max_depth=3, subsample=0.9))
         forest = boost(backend, data, MULTICLASS_LOG_LOSS, parameters)
         scores = Predictor(backend, forest, table[:1000]).scores()

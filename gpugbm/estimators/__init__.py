@@ -1,7 +1,10 @@
 """The scikit-learn estimators."""
 
 from gpugbm.estimators.classifier import GBMClassifier
+from gpugbm.estimators.dataset import Dataset
 from gpugbm.estimators.persistence import load
+from gpugbm.estimators.ranker import GBMRanker
 from gpugbm.estimators.regressor import GBMRegressor
+from gpugbm.estimators.validation import cv
 
-__all__ = ["GBMClassifier", "GBMRegressor", "load"]
+__all__ = ["Dataset", "GBMClassifier", "GBMRanker", "GBMRegressor", "cv", "load"]

@@ -1,20 +1,28 @@
-"""Binary and multiclass classification."""
+"""Binary, multiclass and multi-label classification."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 
-from gpugbm.backends.prediction import convert_scores
+from gpugbm.backends.prediction import linked
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
 from gpugbm.devices import on_host
 from gpugbm.estimators.base import GBMEstimator
-from gpugbm.estimators.inputs import Given, distinct_labels, for_scoring, refuse_first
+from gpugbm.estimators.inputs import (
+    Given,
+    checked_targets,
+    distinct_labels,
+    for_scoring,
+    refuse_first,
+)
 from gpugbm.estimators.weights import checked_weights
 from gpugbm.maths.fixed_point import exact_sum
 from gpugbm.objectives import BINARY_LOG_LOSS, MULTICLASS_LOG_LOSS, Objective
+from gpugbm.objectives.log_loss import LABEL_LOG_LOSS
 from gpugbm.params import MAX_CLASSES, ClassifierParameters
 
 
@@ -41,19 +49,30 @@ class GBMClassifier(ClassifierMixin, ClassifierParameters, GBMEstimator):
 
     classes_: np.ndarray
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
     def _guess_outputs(self, y: Array) -> int:
+        if y.ndim > 1:
+            return y.shape[1]
         n_classes = len(set(map(str, on_host(y[:: len(y) // 500 + 1]).tolist())))
         return n_classes if n_classes > 2 else 1
 
     def _n_outputs(self) -> int:
-        return len(self.classes_) if len(self.classes_) > 2 else 1
+        return len(self.classes_) if len(self.classes_) > 2 else self.n_targets_
 
     def _objective(self) -> Objective:
+        if self.n_targets_ > 1:
+            return LABEL_LOG_LOSS._replace(n_targets=self.n_targets_)
         return BINARY_LOG_LOSS if len(self.classes_) == 2 else MULTICLASS_LOG_LOSS
 
     def _training_weights(self, backend: Backend, given: Given) -> Array | None:
         if self.class_weight is None:
             return given.weights
+        if self.n_targets_ > 1:
+            raise ValueError("class_weight has no meaning with several labels: give sample_weight")
         xp, weights = backend.xp, backend.xp.ones(given.source.n_rows, np.float64)
         if given.weights is not None:
             weights = checked_weights(backend, given.weights)
@@ -71,10 +90,14 @@ class GBMClassifier(ClassifierMixin, ClassifierParameters, GBMEstimator):
             factors = [max(totals) / total if total else 0.0 for total in totals]
         return weights * backend.to_device(np.array(factors))[positions]
 
-    def _targets(self, backend: Backend, y: Array, kept_rows: Array, learn: bool) -> Array:
-        classes, positions = distinct_labels(backend, y, kept_rows, "y")
-        if learn:
-            _check_classes(classes, y)
+    def _targets(self, backend: Backend, given: Given, kept_rows: Array) -> Array:
+        if self.n_targets_ > 1:
+            self.classes_ = np.arange(self.n_targets_)
+            targets = checked_targets(backend, given.y, self._objective())
+            return targets[kept_rows] if len(kept_rows) else targets
+        classes, positions = distinct_labels(backend, given.y, kept_rows, "y")
+        if not hasattr(self, "classes_"):
+            _check_classes(classes, given.y)
             self.classes_ = classes
             return backend.to_float64(positions)
         known = {label: float(number) for number, label in enumerate(self.classes_)}
@@ -84,11 +107,11 @@ class GBMClassifier(ClassifierMixin, ClassifierParameters, GBMEstimator):
         return numbers[backend.to_device(positions)]
 
     def _probabilities(self, backend: Backend, scores: Array) -> Array:
-        convert = self._objective().link
-        assert convert is not None
-        return convert_scores(backend, convert, scores, len(self.classes_))
+        return linked(backend, self._objective(), scores)
 
     def _likeliest(self, backend: Backend, scores: Array) -> Array:
+        if self.n_targets_ > 1:
+            return (scores > 0).astype(np.int64)
         best = (
             (scores[:, 0] > 0).astype(np.int64) if scores.shape[1] == 1 else scores.argmax(axis=1)
         )
@@ -97,11 +120,14 @@ class GBMClassifier(ClassifierMixin, ClassifierParameters, GBMEstimator):
         return self.classes_[backend.to_host(best)]
 
     def predict(self, X: Any, offset: Any = None) -> Array:
-        """The likeliest class of each row; a CuPy array if X is one and the labels are numbers."""
+        """The likeliest class of each row; a CuPy array if X is one and the labels are numbers.
+
+        With several labels, it is 0 or 1 for each.
+        """
         return self._predict(X, offset, self._likeliest)
 
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
-        """(rows, classes), in the order of `classes_`."""
+        """(rows, classes), in the order of `classes_`; with several labels, each one's chance."""
         return self._predict(X, offset, self._probabilities)
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
@@ -117,7 +143,7 @@ class GBMClassifier(ClassifierMixin, ClassifierParameters, GBMEstimator):
         return self._predict_stages(X, offset, self._probabilities)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """The share of rows whose class is predicted."""
+        """The share of rows whose class, or whole set of labels, is predicted."""
         from sklearn.metrics import accuracy_score
 
         y, predicted, sample_weight = for_scoring(y, self.predict(X, offset), sample_weight)

@@ -4,6 +4,7 @@ import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from gpugbm.backends.protocol import Backend
@@ -26,6 +27,8 @@ def refuse_first(bad: Array, values: Array, name: str, reason: str) -> None:
 
 
 def checked_source(X: Any) -> Source:
+    if isinstance(getattr(X, "given", None), Given):
+        return X.given.source  # of a Dataset
     X = imported(X)
     return open_source(X, card_holding(X))
 
@@ -37,6 +40,8 @@ class Given(NamedTuple):
     y: Array
     weights: Array | None
     offsets: Array | None
+    groups: Array | None
+    qid: Array | None
 
     def suited_to(self, backend: Backend) -> "Given":
         """Arrays that are on another device than the backend's come to the host."""
@@ -49,13 +54,6 @@ class Given(NamedTuple):
             source = open_source(on_host(source.numbers), None)
         rest = (on_host(one) if is_elsewhere(card_holding(one)) else one for one in self[1:])
         return Given(source, *rest)
-
-
-def checked_given(X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Given:
-    source = checked_source(X)
-    if sample_weight is not None:
-        sample_weight = checked_vector(sample_weight, "sample_weight", source.n_rows)
-    return Given(source, checked_vector(y, "y", source.n_rows), sample_weight, offset)
 
 
 def checked_offsets(
@@ -76,15 +74,19 @@ def checked_offsets(
 
 
 def checked_vector(values: Any, name: str, n_rows: int) -> Array:
-    """One value for each row, as a NumPy or CuPy array."""
-    values = imported(values)
+    """One value for each row, as a NumPy or CuPy array; for y, perhaps several."""
+    if values is None:
+        return None
+    values = imported(values.toarray() if sparse.issparse(values) else values)
     if card_holding(values) is None:
         values = host_array(values)
+    if name == "y" and values.dtype.names:
+        values = np.column_stack([values[field] for field in values.dtype.names])
     if name == "y" and values.shape[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected; it was flattened."
-        warnings.warn(message, DataConversionWarning, stacklevel=3)
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
         values = values[:, 0]
-    if values.ndim != 1:
+    if values.ndim != 1 and not (name == "y" and values.ndim == 2 and values.shape[1]):
         raise ValueError(f"{name} should be a 1d array, but its shape is {values.shape}")
     if len(values) != n_rows:
         raise ValueError(f"the lengths differ: X has {n_rows} rows and {name} has {len(values)}")
@@ -106,14 +108,18 @@ def _is_number(value: Any) -> bool:
     return True
 
 
-def finite_numbers(backend: Backend, values: Array, name: str) -> Array:
+def as_numbers(backend: Backend, values: Array, name: str) -> Array:
     """`values` as float64 on the backend's device."""
     if values.dtype.kind in "OSUT":
         numeric = np.fromiter(map(_is_number, values), bool)
         refuse_first(~numeric, values, name, "it must hold numbers")
     elif values.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold numbers, not {values.dtype}")
-    numbers = backend.to_float64(values)
+    return backend.to_float64(values)
+
+
+def finite_numbers(backend: Backend, values: Array, name: str) -> Array:
+    numbers = as_numbers(backend, values, name)
     refuse_first(~backend.xp.isfinite(numbers), numbers, name, "every value must be finite")
     return numbers
 
@@ -158,13 +164,21 @@ def distinct_labels(
     return np.fromiter(positions, object), np.fromiter(map(positions.__getitem__, kept), np.int64)
 
 
-def checked_groups(backend: Backend, groups: Any, n_rows: int, kept_rows: Array) -> Array | None:
-    """Each kept row's group number, on the device."""
-    if groups is None:
-        return None
-    groups = checked_vector(groups, "groups", n_rows)
-    groups = on_host(groups) if backend.name == "cpu" else groups
-    labels, positions = distinct_labels(backend, groups, kept_rows, "groups")
-    if len(labels) < 2:
-        raise ValueError("groups has only one value: there is nothing to hold out")
-    return backend.to_device(positions)
+def numbered(backend: Backend, values: Array, kept_rows: Array, name: str) -> Array:
+    """The position of each kept row's value among the distinct ones, on the device."""
+    return backend.to_device(distinct_labels(backend, values, kept_rows, name)[1])
+
+
+def checked_targets(backend: Backend, y: Array, objective: Objective) -> Array:
+    """Numbers in the objective's domain: (rows,), or (rows, targets) stored by columns."""
+
+    def checked(column: Array, name: str) -> Array:
+        numbers, domain = bounded_numbers(backend, column, name), objective.domain
+        if domain is not None:
+            reason = f'under objective="{objective.name}" every value must be {domain.description}'
+            refuse_first(~domain.contains(numbers), numbers, name, reason)
+        return numbers
+
+    if y.ndim == 1:
+        return checked(y, "y")
+    return backend.xp.stack([checked(y[:, k], f"y[:, {k}]") for k in range(y.shape[1])]).T

@@ -9,20 +9,24 @@ import numpy as np
 
 from gpugbm.estimators.base import GBMEstimator
 from gpugbm.estimators.classifier import GBMClassifier
+from gpugbm.estimators.ranker import GBMRanker
 from gpugbm.estimators.regressor import GBMRegressor
 from gpugbm.fitting.outcome import OutOfSample
 from gpugbm.formats.container import ModelFileError, read_entries, write_entries
 from gpugbm.formats.records import forest_from, forest_record, require, schema_from, schema_record
-from gpugbm.params import check_parameters
+from gpugbm.params import CUSTOM, check_parameters
 
-_ESTIMATORS: dict[str, type[GBMRegressor | GBMClassifier]] = {
+Estimator = GBMRegressor | GBMClassifier | GBMRanker
+
+_ESTIMATORS: dict[str, type[Estimator]] = {
     "GBMRegressor": GBMRegressor,
     "GBMClassifier": GBMClassifier,
+    "GBMRanker": GBMRanker,
 }
 
 # Fitted attributes that are stored as they are. Not every model has the optional ones.
 _REQUIRED = ("objective_", "device_", "recipe_", "evals_result_", "best_iteration_")
-_OPTIONAL = ("classes_", "feature_names_in_", "file_settings_", "objective_settings_")
+_OPTIONAL = ("classes_", "feature_names_in_", "file_settings_", "objective_settings_", "n_targets_")
 
 # What content of the wrong form raises, when it is nevertheless under a right checksum.
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, zlib.error)
@@ -51,7 +55,8 @@ def save(estimator: GBMEstimator, path: str | PathLike[str]) -> None:
         "parameters": {
             parameter.name: _storable(getattr(estimator, parameter.name))
             for parameter in fields(_ESTIMATORS[kind])
-        },
+        }
+        | ({"objective": CUSTOM} if callable(estimator.objective) else {}),
         "schema_": schema_record(estimator.schema_),
         "forest_": forest_record(estimator.forest_),
         "out_of_sample_": None if held_out is None else held_out._asdict(),
@@ -60,7 +65,7 @@ def save(estimator: GBMEstimator, path: str | PathLike[str]) -> None:
     write_entries(path, entries | {name: getattr(estimator, name) for name in present})
 
 
-def _unfitted(entries: dict[str, Any], path: str | PathLike[str]) -> GBMRegressor | GBMClassifier:
+def _unfitted(entries: dict[str, Any], path: str | PathLike[str]) -> Estimator:
     """A parameter that the file lacks takes its default. An unknown one might change results."""
     kind = _ESTIMATORS.get(entries["estimator"])
     if kind is None:
@@ -72,19 +77,23 @@ def _unfitted(entries: dict[str, Any], path: str | PathLike[str]) -> GBMRegresso
     )
 
 
-def _check_outputs(estimator: GBMRegressor | GBMClassifier) -> None:
+def _check_outputs(estimator: Estimator) -> None:
+    n_targets = estimator.n_targets_
+    require(type(n_targets) is int and n_targets > 0, "its number of targets is not a count")
+    check_parameters(
+        type(estimator)(objective=estimator.objective_, **estimator.objective_settings_)
+    )
     if isinstance(estimator, GBMClassifier):
         classes = estimator.classes_
         require(classes.ndim == 1 and len(classes) > 1, "it has fewer than two classes")
-        n_outputs = estimator._n_outputs()
-    else:
-        given = {"objective": estimator.objective_, **estimator.objective_settings_}
-        check_parameters(as_fitted := GBMRegressor(**given))
-        n_outputs = as_fitted._n_outputs()
-    require(estimator.forest_.n_outputs == n_outputs, "the forest has the wrong number of outputs")
+    n_outputs = estimator.forest_.n_outputs
+    require(
+        n_outputs == estimator._n_outputs() and n_targets in (1, n_outputs),
+        "the forest has the wrong number of outputs",
+    )
 
 
-def _restored(entries: dict[str, Any], path: str | PathLike[str]) -> GBMRegressor | GBMClassifier:
+def _restored(entries: dict[str, Any], path: str | PathLike[str]) -> Estimator:
     estimator = _unfitted(entries, path)
     check_parameters(estimator)
     estimator.schema_ = schema_from(entries["schema_"])
@@ -92,13 +101,14 @@ def _restored(entries: dict[str, Any], path: str | PathLike[str]) -> GBMRegresso
     estimator.n_features_in_ = estimator.schema_.n_columns
     held_out = entries["out_of_sample_"]
     estimator.out_of_sample_ = None if held_out is None else OutOfSample(**held_out)
+    estimator.n_targets_, estimator.objective_settings_ = 1, {}
     for name in (*_REQUIRED, *filter(entries.__contains__, _OPTIONAL)):
         setattr(estimator, name, entries[name])
     _check_outputs(estimator)
     return estimator
 
 
-def load(path: str | PathLike[str]) -> GBMRegressor | GBMClassifier:
+def load(path: str | PathLike[str]) -> Estimator:
     """The estimator that `save` wrote. No code in the file is run.
 
     A file that is cut, damaged, foreign or from a newer release raises ValueError.

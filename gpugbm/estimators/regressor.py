@@ -1,53 +1,60 @@
-"""Regression."""
+"""Regression and survival."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
+from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from gpugbm.backends.prediction import convert_scores
+from gpugbm.backends.prediction import linked
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
 from gpugbm.estimators.base import GBMEstimator
-from gpugbm.estimators.inputs import bounded_numbers, for_scoring, refuse_first
+from gpugbm.estimators.dataset import Dataset
+from gpugbm.estimators.inputs import Given, checked_targets, for_scoring
+from gpugbm.estimators.times import checked_bounds
 from gpugbm.objectives import OF_QUANTITIES, Objective
-from gpugbm.params import RegressorParameters, objective_settings
+from gpugbm.params import SURVIVAL_OBJECTIVES, RegressorParameters
 
 
-class GBMRegressor(RegressorMixin, RegressorParameters, GBMEstimator):
-    """Gradient-boosted trees for a quantity. docs/parameters.md has the parameters."""
-
-    objective_settings_: dict[str, Any]
+class GBMRegressor(MultiOutputMixin, RegressorMixin, RegressorParameters, GBMEstimator):
+    """Gradient-boosted trees for quantities or times. docs/parameters.md has the parameters."""
 
     def _objective(self) -> Objective:
-        return OF_QUANTITIES[self.objective](self)
+        objective = OF_QUANTITIES[self.objective_](RegressorParameters(**self.objective_settings_))
+        return objective._replace(n_targets=self.n_targets_)
 
-    def _fitted_objective(self) -> Objective:
-        return OF_QUANTITIES[self.objective_](RegressorParameters(**self.objective_settings_))
+    def _count_targets(self, y: Array) -> int:
+        return 1 if self.objective_ in SURVIVAL_OBJECTIVES else super()._count_targets(y)
 
     def _n_outputs(self) -> int:
-        return 2 if self.objective == "normal" else np.size(self.quantile)
+        each = (
+            2
+            if self.objective_ == "normal"
+            else np.size(self.objective_settings_.get("quantile", 0))
+        )
+        if each > 1 and self.n_targets_ > 1:
+            raise ValueError(
+                f'objective="{self.objective_}" has {each} outputs for a target, so y must be 1-D'
+            )
+        return each * self.n_targets_
 
-    def _targets(self, backend: Backend, y: Array, kept_rows: Array, learn: bool) -> Array:
-        targets, domain = bounded_numbers(backend, y, "y"), self._objective().domain
-        if domain is not None:
-            reason = f'under objective="{self.objective}" every value must be {domain.description}'
-            refuse_first(~domain.contains(targets), targets, "y", reason)
-        if learn:
-            self.objective_settings_ = objective_settings(self)
+    def _targets(self, backend: Backend, given: Given, kept_rows: Array) -> Array:
+        if self.objective_ in SURVIVAL_OBJECTIVES:
+            targets = checked_bounds(backend, given.y, self.objective_)
+        else:
+            targets = checked_targets(backend, given.y, self._objective())
         return targets[kept_rows] if len(kept_rows) else targets
 
     def _predictions(self, backend: Backend, scores: Array) -> Array:
-        if (link := self._fitted_objective().link) is not None:
-            scores = convert_scores(backend, link, scores, scores.shape[1])
-        return scores.reshape(-1) if scores.shape[1] == 1 else scores
+        predictions = linked(backend, self._objective(), scores)
+        return predictions.reshape(-1) if scores.shape[1] == 1 else predictions
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """A float64 prediction for each row; a CuPy array if X is one.
 
-        With several quantiles there is a column for each. Under "normal" the two columns are the
-        mean and the standard deviation.
+        With several targets or quantiles there is a column for each. Under "normal" the two columns
+        are the mean and the standard deviation. "cox" gives a hazard ratio, and "aft" a time.
         """
         return self._predict(X, offset, self._predictions)
 
@@ -56,9 +63,12 @@ class GBMRegressor(RegressorMixin, RegressorParameters, GBMEstimator):
         return self._predict_stages(X, offset, self._predictions)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """R² of the predictions: of the mean, or of the quantile nearest the median."""
+        """R², of the mean or of the quantile nearest the median; for survival, the concordance."""
         from sklearn.metrics import r2_score
 
+        if vars(self).get("objective_") in SURVIVAL_OBJECTIVES:
+            return self._measure("concordance", Dataset(X, y, sample_weight, offset))
         y, predicted, sample_weight = for_scoring(y, self.predict(X, offset), sample_weight)
-        central = predicted.reshape(len(predicted), -1)[:, self._fitted_objective().central_output]
-        return r2_score(y, central, sample_weight=sample_weight)
+        if predicted.ndim > 1 and self.n_targets_ == 1:
+            predicted = predicted[:, self._objective().central_output]
+        return r2_score(y, predicted, sample_weight=sample_weight)

@@ -1,39 +1,30 @@
-"""From checked rows to a forest: encode, bin, and then boost plainly or by the default recipe."""
+"""From checked rows to a forest: prepare them, and then boost plainly or by the default recipe."""
 
-from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.binning import bin_like, make_dataset
 from gpugbm.backends.prediction import Predictor
-from gpugbm.backends.protocol import Backend, Dataset, Labels
+from gpugbm.backends.protocol import Backend, Binned, Labels
 from gpugbm.backends.trainer import add_offsets
 from gpugbm.boosting import best_constant
 from gpugbm.callbacks import progress_bar
-from gpugbm.compiler.arguments import Array
 from gpugbm.fitting import recipe
+from gpugbm.fitting.continuation import Earlier, resume
 from gpugbm.fitting.folds import N_FOLDS, Rows, assign_folds
-from gpugbm.fitting.judging import steady_loss
+from gpugbm.fitting.judging import chosen_metrics, steady_loss
 from gpugbm.fitting.outcome import Outcome, OutOfSample, describe, out_of_sample
 from gpugbm.fitting.plan import Plan, loss_of, make_plan
+from gpugbm.fitting.preparation import Labelled, Task, prepare, watched_bins, watched_table
 from gpugbm.fitting.runs import History, Problem, run, watched_name
-from gpugbm.fitting.supervision import supervision
 from gpugbm.fitting.twins import twin_groups
-from gpugbm.forest import Forest
-from gpugbm.metrics import Metric, Scored, metrics_named
-from gpugbm.objectives import Objective
-from gpugbm.params import Parameters, is_auto, seed_of
-from gpugbm.tables.constraints import constraints_of
+from gpugbm.forest import Forest, joined
+from gpugbm.metrics import Metric, Scored
+from gpugbm.params import Parameters, is_auto
 from gpugbm.tables.matrix import Table
-from gpugbm.tables.schema import Schema, Transfer, fit_schema
-from gpugbm.tables.sources import Source
-
-
-class Watched(NamedTuple):
-    source: Source
-    labels: Labels
+from gpugbm.tables.schema import Schema
 
 
 class Fitted(NamedTuple):
@@ -49,22 +40,6 @@ def planned_rounds(parameters: Parameters) -> int:
     return (
         recipe.TYPICAL_ROUNDS if is_auto(parameters.n_estimators) else int(parameters.n_estimators)
     )
-
-
-def transfer_for(backend: Backend, source: Source) -> Transfer:
-    if source.card is None:
-        return Transfer(lambda column: column, lambda feature: feature)
-    return Transfer(backend.to_host, backend.to_device)
-
-
-def _encode_watched(backend: Backend, schema: Schema, watched: list[Watched]) -> list[Table]:
-    tables = []
-    for index, (source, _) in enumerate(watched):
-        try:
-            tables.append(schema.encode(source, transfer_for(backend, source), "the model"))
-        except ValueError as error:
-            raise ValueError(f"eval_set[{index}]: {error}") from None
-    return tables
 
 
 def _replay(
@@ -88,93 +63,66 @@ def _cut_at_best(problem: Problem, outcome: Outcome, name: str) -> Outcome:
     return outcome._replace(forest=outcome.forest.first_rounds(n_rounds))
 
 
-def _with_folds(
-    backend: Backend,
-    data: Dataset,
-    schema: Schema,
-    rows: Rows,
-    plan: Plan,
-    plain_folds: Callable[[], Array],
-) -> Dataset:
+def _with_folds(backend: Backend, data: Binned, schema: Schema, rows: Rows, plan: Plan) -> Binned:
     """Unchanged if no row can be held out."""
-    twins = (
-        twin_groups(backend, data, schema)
-        if rows.groups is None and not rows.in_time_order
-        else None
-    )
-    if twins is None:
-        folds = plain_folds()
-    else:
-        folds = assign_folds(backend, rows._replace(groups=twins), plan.holdout_share)
+    if rows.groups is None and not rows.in_time_order:
+        rows = rows._replace(groups=twin_groups(backend, data, schema))
+    folds = assign_folds(backend, rows, plan.holdout_share)
     any_held = (folds < plan.n_members).any()
     return data._replace(folds=folds, n_members=plan.n_members) if any_held else data
 
 
-def fit_forest(
-    backend: Backend,
-    parameters: Parameters,
-    objective: Objective,
-    n_outputs: int,
-    training: Watched,
-    watched: list[Watched],
-    groups: Array | None,
-) -> Fitted:
-    (source, labels), seed = training, seed_of(parameters)
-    metrics = metrics_named(parameters.eval_metric, objective)
+def fit_forest(task: Task, watched: list[Labelled], earlier: Earlier | None) -> Fitted:
+    backend, parameters, objective, n_outputs, (source, labels, *_) = task
     automatic, patience = is_auto(parameters.n_estimators), parameters.early_stopping_rounds
-    classes = labels.targets if objective.classifies else None
-    n_classes = 0 if classes is None else int(classes.max()) + 1
-    rows = Rows(len(labels.targets), classes, groups, parameters.holdout == "last", seed)
-    plan = make_plan(parameters, rows, source, loss_of(objective, labels, n_outputs))
+    metrics = chosen_metrics(task, is_judged=bool(automatic or patience or watched))
+    rows = task.rows()
+    plan = make_plan(parameters, rows, source, loss_of(parameters, objective, labels, n_outputs))
     stops_on_watched = bool(watched) and patience is not None
     holds_out = plan.n_members > 0 and not stops_on_watched
     first_share = plan.holdout_share if holds_out else 1 / N_FOLDS
-    folds = cache(lambda: assign_folds(backend, rows, first_share))
 
-    schema, table = fit_schema(
-        source,
-        parameters.categorical_features,
-        lambda: backend.to_host(labels.kept_rows),
-        cache(lambda: supervision(backend, objective, labels, folds(), n_classes)),
-        transfer_for(backend, source),
-    )
-    constraints = constraints_of(
-        schema, parameters.monotone_constraints, parameters.interaction_constraints
-    )
-    if constraints.directions is not None and objective.location_outputs == 0:
-        raise ValueError("monotone_constraints has no meaning with more than two classes")
-    tables = _encode_watched(backend, schema, watched)
-    data = make_dataset(backend, table, labels, parameters.max_bin, seed, schema.set_levels())
-    del table
+    if earlier is None:
+        schema, data = prepare(task, rows, first_share)
+    else:
+        schema, data = earlier.schema, resume(task, earlier, rows, first_share, watched)
     if holds_out:
-        data = _with_folds(backend, data, schema, rows, plan, folds)
+        data = _with_folds(backend, data, schema, rows, plan)
     if holds_out and data.folds is None:
         if not is_auto(parameters.validation_fraction):
             raise ValueError(f"validation_fraction={first_share} holds none of these rows out")
         patience = None  # a handful of rows has none to spare
+    tables = [cache(partial(watched_table, backend, schema, *one)) for one in enumerate(watched)]
+    if not automatic or stops_on_watched or parameters.callbacks:
+        bins = map(partial(watched_bins, backend, data), watched, tables)
+        data = data._replace(watched=tuple(zip(bins, (one.labels for one in watched), strict=True)))
     # The default recipe's finished forest is measured afterwards.
-    is_read = not automatic or stops_on_watched or parameters.callbacks
-    live = [labels for _, labels in watched] if is_read else []
-    binned = [
-        (bin_like(backend, data, table, rows.kept_rows), rows)
-        for table, rows in zip(tables, live, strict=False)
-    ]
-    data = data._replace(watched=tuple(binned), constraints=constraints)
-    start = best_constant(backend, data, objective)
+    replayed = [table() for table in tables if automatic]
+    start = (
+        best_constant(backend, data, objective)
+        if earlier is None
+        else earlier.forest.base_scores.tolist()
+    )
 
     with progress_bar(None if automatic else parameters.n_estimators) as advance:
-        steadies = automatic and holds_out and parameters.eval_metric is None
+        steadies = automatic and holds_out and parameters.eval_metric is None and objective.loss
         decider = Metric("steady", steady_loss) if steadies else metrics[-1]
+        callbacks, iterations = (
+            parameters.callbacks or (),
+            count(earlier.forest.n_rounds if earlier else 0),
+        )
         problem = Problem(
-            backend, objective, metrics, decider, parameters.callbacks or (), advance, start
+            backend, objective, metrics, decider, callbacks, advance, start, iterations
         )
         if not automatic:
             result = run(problem, data, plan.trials[0], patience)
-            parts = [describe(plan.trials[0], result, 1.0)]
-            return Fitted(schema, result.forest, result.history, parts, None)
+            forest = joined([earlier.forest, result.forest]) if earlier else result.forest
+            return Fitted(
+                schema, forest, result.history, [describe(plan.trials[0], result, 1.0)], None
+            )
         outcome = recipe.follow_recipe(problem, data, parameters, plan)
-    for index, (table, (_, own)) in enumerate(zip(tables, watched, strict=True)):
-        outcome.history[watched_name(index)] = _replay(problem, outcome.forest, table, own)
+    for index, (table, own) in enumerate(zip(replayed, watched, strict=True)):
+        outcome.history[watched_name(index)] = _replay(problem, outcome.forest, table, own.labels)
     if stops_on_watched:
         outcome = _cut_at_best(problem, outcome, watched_name(len(watched) - 1))
     kept = out_of_sample(problem, data, labels, outcome.judged)

@@ -21,6 +21,10 @@ class Rows(NamedTuple):
     in_time_order: bool
     seed: int
 
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else int(self.classes.max()) + 1
+
 
 def _shuffle(_: int, index: int, seed: int, out: Array) -> None:
     out[index] = shuffled(seed, index, len(out))
@@ -60,6 +64,8 @@ def assign_folds(backend: Backend, rows: Rows, first_share: float) -> Array:
     """
     xp = backend.xp
     places, n_places = _places(backend, rows)
+    if n_places == 1 and rows.groups is not None:
+        return xp.full(rows.n_rows, NEVER_HELD_OUT, np.uint8)
     if rows.classes is not None and rows.groups is None and not rows.in_time_order:
         # With the classes end to end, deal out every so-manyth row.
         order = xp.argsort(rows.classes.astype(np.int64) * n_places + places)

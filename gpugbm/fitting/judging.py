@@ -1,15 +1,17 @@
-"""How the default fit judges held-out rows: so that no handful of them decides.
+"""How held-out rows are judged. In the default fit, no handful of them may decide.
 
 One outlier, or one huge weight, would otherwise stop every trial at its first round.
 """
 
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
+from gpugbm.fitting.preparation import Task
 from gpugbm.maths.fixed_point import exact_sum
-from gpugbm.metrics import Scored
+from gpugbm.metrics import Metric, Scored, metrics_named
 from gpugbm.metrics.metric import Measure
 from gpugbm.metrics.pointwise import row_losses
 from gpugbm.objectives import Objective
+from gpugbm.params import CUSTOM
 
 HANDFUL = 5
 ROWS_PER_EXCEPTION = 20
@@ -32,6 +34,15 @@ def steady_loss(backend: Backend, objective: Objective, rows: Scored) -> Measure
     if rows.weights is not None:
         rows = rows._replace(weights=_tamed(backend, rows.weights))
     losses = row_losses(objective.loss, backend, objective, rows)
-    if objective.classifies:
+    if objective.name == "log_loss":
         return lambda: exact_sum(losses())
     return lambda: exact_sum(_tamed(backend, losses()))
+
+
+def chosen_metrics(task: Task, is_judged: bool) -> list[Metric]:
+    if is_judged and task.objective.name == CUSTOM and task.parameters.eval_metric is None:
+        raise ValueError(
+            "a custom objective has no loss to judge rows by: give eval_metric, or else "
+            "n_estimators with no eval_set or early stopping"
+        )
+    return metrics_named(task.parameters.eval_metric, task.objective)

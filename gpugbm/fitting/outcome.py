@@ -4,11 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.protocol import Dataset, Labels
+from gpugbm.backends.protocol import Binned, Labels
 from gpugbm.fitting.runs import History, Problem, Run, held_out_rows
 from gpugbm.forest import Forest
 from gpugbm.metrics import Scored
 from gpugbm.metrics.metric import central_predictions
+from gpugbm.objectives.objective import QUERIES
 from gpugbm.params import Parameters, tunables
 
 MOST_KEPT_SCORES = 2**15
@@ -26,14 +27,17 @@ class OutOfSample(NamedTuple):
 
     rows: np.ndarray  # positions in X
     scores: np.ndarray  # raw, (rows, outputs)
-    targets: np.ndarray  # y, or a position in `classes_`
+    targets: np.ndarray  # y, a position in `classes_`, (relevance, query) or the bounds of a time
     weights: np.ndarray
     predictions: np.ndarray | None = None  # a regressor's central ones, if not its first scores
 
     @property
     def residuals(self) -> np.ndarray:
         """A regressor's errors."""
-        return self.targets - (self.scores[:, 0] if self.predictions is None else self.predictions)
+        predictions = self.scores[:, 0] if self.predictions is None else self.predictions
+        if predictions.shape != self.targets.shape:
+            raise ValueError("ranks and censored times have no residuals")
+        return self.targets - predictions
 
 
 def describe(
@@ -45,7 +49,7 @@ def describe(
 
 
 def out_of_sample(
-    problem: Problem, data: Dataset, labels: Labels, judged: Scored | None
+    problem: Problem, data: Binned, labels: Labels, judged: Scored | None
 ) -> OutOfSample | None:
     if judged is None or data.folds is None:
         return None
@@ -56,10 +60,12 @@ def out_of_sample(
     )
     count = min(n_rows, max(MOST_KEPT_SCORES // n_outputs, 1))
     some = backend.xp.arange(count) * n_rows // count
+    if objective.labels == QUERIES:  # whole ones
+        some = backend.xp.argsort(judged.targets[:, 1], kind="stable")[:count]
     rows = held_out_rows(backend, data)[some]
     weights = backend.xp.ones(count, np.float64) if judged.weights is None else judged.weights[some]
     rows = labels.kept_rows[rows].astype(np.int64) if len(labels.kept_rows) else rows
     arrays = [rows, judged.scores.T[some], judged.targets[some], weights]
-    if objective.link is not None and not objective.classifies:
+    if objective.n_targets > 1 or (objective.link is not None and not objective.classifies):
         arrays.append(central_predictions(backend, objective, arrays[1].T))
     return OutOfSample(*(np.ascontiguousarray(backend.to_host(array)) for array in arrays))

@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+from gpugbm.backends.growth import leaf_width
 from gpugbm.backends.protocol import Labels
 from gpugbm.fitting.folds import N_FOLDS, Rows
 from gpugbm.objectives import Objective
@@ -30,7 +31,8 @@ LOG_ODDS_PENALTY = 20  # times as high: a sure row has almost no hessian, but ma
 TRIAL_ROUNDS = 250
 MOST_TRIAL_ROUNDS = 10_000  # under a low rate of the user's
 
-# Work is `Source.tree_work` for each output.
+# Work is `Source.tree_work` for each tree of a round.
+VECTOR_OUTPUT_COST = 0.1  # in trees
 TRIALS_WORK = 15 * 10**7  # at most, for the work times the square of the number of trials
 FOLDS_WORK = 4 * 10**7  # at most, for a round of all the trials on all their folds
 REFIT_ROUNDS = 1000  # up to SMALL_WORK, and fewer beyond it
@@ -44,6 +46,8 @@ LEAST_ROWS = 20  # with fewer, nothing is held out
 
 class Loss(NamedTuple):
     n_outputs: int
+    n_trees: float  # a round costs as much as so many trees
+    is_softmax: bool
     typical_hessian: float  # of a row
     of_log_odds: bool = False
     least_leaf_rows: float = 0.0
@@ -56,12 +60,21 @@ class Plan(NamedTuple):
     refit_rounds: int  # for the whole blend, if its trials took fewer; 0 keeps the trials
 
 
-def loss_of(objective: Objective, labels: Labels, n_outputs: int) -> Loss:
+def loss_of(parameters: Parameters, objective: Objective, labels: Labels, n_outputs: int) -> Loss:
     targets, weights = labels.targets, labels.weights
     # A leaf that is refitted to a few rows would take an outlier's whole residual.
     least_rows = min(ROBUST_LEAF_ROWS, len(targets) / 20) if objective.leaf_quantiles else 0.0
+    hessians = [
+        objective.typical_hessian(one, weights) for one in objective.separate_targets(targets)
+    ]
+    shares_trees = leaf_width(parameters, objective, n_outputs) > 1
     return Loss(
-        n_outputs, objective.typical_hessian(targets, weights), objective.of_log_odds, least_rows
+        n_outputs,
+        1 + VECTOR_OUTPUT_COST * n_outputs if shares_trees else n_outputs,
+        objective.classifies and n_outputs > 1,
+        math.fsum(hessians) / len(hessians),
+        objective.of_log_odds,
+        least_rows,
     )
 
 
@@ -74,7 +87,7 @@ def _plain_plan(parameters: Parameters, loss: Loss) -> Plan:
 
 
 def _trial(parameters: Parameters, loss: Loss, **choices: Any) -> Parameters:
-    rate = TRIAL_RATE * (SOFTMAX_RATE if loss.of_log_odds and loss.n_outputs > 1 else 1)
+    rate = TRIAL_RATE * (SOFTMAX_RATE if loss.is_softmax else 1)
     slower = 1 if is_auto(parameters.learning_rate) else max(rate / parameters.learning_rate, 1)
     least_rows = max(choices["min_child_weight"], loss.least_leaf_rows)  # as the portfolio counts
     choices["min_child_weight"] = least_rows * loss.typical_hessian
@@ -90,7 +103,7 @@ def make_plan(parameters: Parameters, rows: Rows, source: Source, loss: Loss) ->
     if rows.n_rows < LEAST_ROWS:
         gentle = PORTFOLIO[-1] | {"subsample": 1.0, "learning_rate": 0.1, "n_estimators": 50}
         return Plan([_trial(parameters, loss, **gentle)], 0, 1 / N_FOLDS, 0)
-    work = source.tree_work(rows.n_rows) * loss.n_outputs
+    work = round(source.tree_work(rows.n_rows) * loss.n_trees)
     trials = [_trial(parameters, loss, **choices) for choices in PORTFOLIO]
     distinct = {tuple(tunables(trial).values()): trial for trial in trials}
     trials = list(distinct.values())[

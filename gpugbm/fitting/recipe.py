@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpugbm.backends.protocol import Dataset
+from gpugbm.backends.protocol import Binned
 from gpugbm.fitting.outcome import Outcome, describe
 from gpugbm.fitting.plan import Plan
 from gpugbm.fitting.runs import Problem, Run, run
@@ -47,7 +47,7 @@ def _refined(trial: Parameters, n_rounds: int, affordable: int) -> Parameters:
 
 
 def _until_halted(
-    problem: Problem, data: Dataset, settings: list[Parameters], patience: int | None
+    problem: Problem, data: Binned, settings: list[Parameters], patience: int | None
 ) -> list[Run]:
     """Each run has its own random numbers. One that a callback stops is the last."""
     runs: list[Run] = []
@@ -58,7 +58,7 @@ def _until_halted(
     return runs
 
 
-def follow_recipe(problem: Problem, data: Dataset, parameters: Parameters, plan: Plan) -> Outcome:
+def follow_recipe(problem: Problem, data: Binned, parameters: Parameters, plan: Plan) -> Outcome:
     """Trials are judged on `data`'s folds, or else on its last watched set."""
     if data.folds is None and not (data.watched and parameters.early_stopping_rounds):
         only = run(problem, data, plan.trials[0], None)

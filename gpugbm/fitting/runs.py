@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.protocol import Backend, Dataset
+from gpugbm.backends.protocol import Backend, Binned
 from gpugbm.backends.trainer import Trainer
 from gpugbm.boosting import boost
 from gpugbm.callbacks import Round
@@ -57,7 +57,7 @@ def watched_name(index: int) -> str:
     return f"validation_{index}"
 
 
-def held_out_rows(backend: Backend, data: Dataset) -> Array:
+def held_out_rows(backend: Backend, data: Binned) -> Array:
     assert data.folds is not None
     return backend.xp.flatnonzero(data.folds < data.n_members)
 
@@ -70,7 +70,7 @@ def _gather_held_out(
 
 
 class _Monitor:
-    def __init__(self, problem: Problem, data: Dataset, patience: int | None) -> None:
+    def __init__(self, problem: Problem, data: Binned, patience: int | None) -> None:
         self._problem, self._data, self._patience = problem, data, patience
         self._measures: dict[str, dict[str, Measure]] = {}
         self._gather: Callable[[], None] = lambda: None
@@ -134,7 +134,7 @@ class _Monitor:
         return self.halted or self.round - self.best_round >= self._patience
 
 
-def run(problem: Problem, data: Dataset, parameters: Parameters, patience: int | None) -> Run:
+def run(problem: Problem, data: Binned, parameters: Parameters, patience: int | None) -> Run:
     """With a `patience`, stop once that many rounds have not improved on the best."""
     monitor = _Monitor(problem, data, patience)
     forest = boost(problem.backend, data, problem.objective, parameters, monitor, problem.start)

@@ -6,7 +6,7 @@ are looked for only where a table has measurements fine enough to tell its rows 
 
 import numpy as np
 
-from gpugbm.backends.protocol import Backend, Dataset
+from gpugbm.backends.protocol import Backend, Binned
 from gpugbm.compiler.arguments import Array
 from gpugbm.maths.hashing import random_bits
 from gpugbm.tables.bins import Bins, DenseBins
@@ -23,7 +23,7 @@ def _hash_row(_: int, row: int, bins: Bins, features: Array, hashes: Array) -> N
     hashes[row] = state
 
 
-def twin_groups(backend: Backend, data: Dataset, schema: Schema) -> Array | None:
+def twin_groups(backend: Backend, data: Binned, schema: Schema) -> Array | None:
     """A group number for each row, shared by its copies; None if there are few copies."""
     if not isinstance(data.bins, DenseBins):
         return None

@@ -53,7 +53,7 @@ def _check_trees(forest: Forest) -> None:
         "the trees do not divide the nodes among them",
     )
     require(
-        forest.n_outputs and forest.n_trees % forest.n_outputs == 0,
+        forest.n_outputs and forest.n_trees % forest.round_trees == 0,
         "the trees do not make whole rounds",
     )
     splits = np.flatnonzero(forest.left != LEAF)
@@ -69,8 +69,13 @@ def _check_trees(forest: Forest) -> None:
 
 def forest_from(record: dict[str, Any], schema: Schema) -> Forest:
     for name, kind in _FOREST_ARRAYS.items():
-        require(is_array(record[name], kind), f"the forest's {name} has the wrong type")
+        n_axes = 2 if name == "value" and np.ndim(record[name]) == 2 else 1
+        require(is_array(record[name], kind, n_axes), f"the forest's {name} has the wrong type")
     forest = Forest(**record)
+    require(
+        forest.value.ndim == 1 or 1 < forest.width == forest.n_outputs,
+        "the vector leaves do not have a value for each output",
+    )
     _check_trees(forest)
     n_features = schema.n_columns + sum(one.width - 1 for one in schema.encodings.values())
     require(

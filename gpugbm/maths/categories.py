@@ -9,6 +9,7 @@ from typing import Any
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import to_float
 from gpugbm.maths.candidates import Candidates
+from gpugbm.maths.counts import Census, counted_prefixes
 from gpugbm.maths.fixed_point import Sums
 from gpugbm.maths.keys import key_of
 from gpugbm.maths.splits import NO_MERIT, Split, rank_of, set_rule
@@ -43,11 +44,22 @@ def _sort_bins(
 
 
 def category_split(
-    cells: Array, stride: int, candidates: Candidates, feature: int, judge: Any, order: Array
+    histogram: Array,
+    census: Census | None,
+    first: int,
+    stride: int,
+    candidates: Candidates,
+    feature: int,
+    judge: Any,
+    order: Array,
 ) -> Split:
-    """Bin b's gradient and hessian are at `cells[b * stride]` and the word after it."""
+    """Bin b's gradient and hessian are at `histogram[first + b * stride]` and the word after it."""
     smoothing, total = SMOOTHING * judge.scales.hessian, judge.total
+    cells = histogram[first : len(histogram)]
     count = _sort_bins(cells, stride, candidates.n_bins[feature], total, smoothing, order)
+    low, high = 0, count
+    if census is not None:
+        low, high = counted_prefixes(histogram, census, first, stride, order[0:count])
     gradient = hessian = left_bins = seen_bins = left_gradient = left_hessian = 0
     best = NO_MERIT
     for position in range(count):
@@ -56,7 +68,7 @@ def category_split(
         hessian += cells[bin_index * stride + 1]
         seen_bins |= 1 << bin_index
         merit = judge.merit(gradient, hessian, 0)
-        if merit > best:
+        if merit > best and low <= position <= high:
             best, left_bins, left_gradient, left_hessian = merit, seen_bins, gradient, hessian
     best = best / (1.0 + DISCOUNT * to_float(max(count - 2, 0)))
     # Categories with no row here follow the majority.

@@ -14,6 +14,11 @@ def random_bits(seed: int, position: int) -> int:
     return int(int64((state ^ (state >> uint64(31))) >> uint64(1)))
 
 
+def random_share(seed: int, position: int) -> float:
+    """Uniform from 0 up to 1."""
+    return to_float(random_bits(seed, position) >> 32) * 2.0**-31
+
+
 def stratified_row(seed: int, draw: int, n_draws: int, n_rows: int) -> int:
     """A random row from the draw-th of `n_draws` equal stretches; n_draws <= n_rows."""
     first = draw * n_rows // n_draws

@@ -6,9 +6,9 @@ from gpugbm.compiler.arguments import Int32
 from gpugbm.compiler.primitives import select, to_float
 from gpugbm.maths.fixed_point import Scales, Sums
 
-BINS = 256
+BYTE_BINS = 256  # a table with more bins to a feature stores each cell in two bytes
 MISSING_BIN = 0
-LAST_BIN = BINS - 1
+LAST_BIN = 0xFFFF
 
 
 class Node(NamedTuple):
@@ -43,7 +43,7 @@ def no_split() -> Split:
 
 def range_rule(first_bin: int, last_bin: int) -> int:
     """These bins go left. Missing values do if `first_bin` is MISSING_BIN."""
-    return (last_bin - first_bin) << 8 | first_bin
+    return (last_bin - first_bin) << 16 | first_bin
 
 
 def set_rule(right_bins: int) -> int:
@@ -51,16 +51,15 @@ def set_rule(right_bins: int) -> int:
     return right_bins | -(2**63)
 
 
-def outside_range(first_bin: int, span: int, bin_index: int) -> bool:
-    """A bin below the range wraps round to above it."""
-    return (bin_index - first_bin) & 255 > span & 255
+def outside_range(first_bin: int, span: int, bin_index: int, mask: int) -> bool:
+    """A bin below the range wraps round to above it. `mask` covers any bin."""
+    return (bin_index - first_bin) & mask > span & mask
 
 
 def goes_right(rule: int, bin_index: int) -> int:
     """1 or 0."""
-    return select(
-        rule < 0, rule >> (bin_index & 63) & 1, int(outside_range(rule, rule >> 8, bin_index))
-    )
+    outside = outside_range(rule, rule >> 16, bin_index, LAST_BIN)
+    return select(rule < 0, rule >> (bin_index & 63) & 1, int(outside))
 
 
 def leaf_node(index: int) -> Node:
@@ -69,11 +68,11 @@ def leaf_node(index: int) -> Node:
 
 def rank_of(feature: int, missing_left: int, last_bin: int) -> int:
     """Names a candidate. Of two with equal merit, the lower rank wins."""
-    return (feature * 2 + missing_left) * BINS + last_bin
+    return ((feature * 2 + missing_left) << 16) + last_bin
 
 
 def unrank(rank: int) -> tuple[int, int, int]:
-    return rank >> 9, rank >> 8 & 1, rank & LAST_BIN
+    return rank >> 17, rank >> 16 & 1, rank & LAST_BIN
 
 
 def beats(merit: float, rank: int, other_merit: float, other_rank: int) -> bool:

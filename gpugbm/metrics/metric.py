@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gpugbm.backends.prediction import convert_scores
+from gpugbm.backends.prediction import linked
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
+from gpugbm.maths.fixed_point import exact_sum
 from gpugbm.objectives import Objective
 
 
@@ -16,6 +17,9 @@ class Scored(NamedTuple):
     scores: Array  # raw, (outputs, rows)
     targets: Array
     weights: Array | None
+
+    def total_weight(self) -> float:
+        return float(len(self.targets)) if self.weights is None else exact_sum(self.weights)
 
 
 # Gives the metric of what the scores hold at the time of the call.
@@ -34,14 +38,13 @@ class Metric(NamedTuple):
 
 def predictions_of(backend: Backend, objective: Objective, scores: Array) -> Array:
     """(rows,) with one output, which for two classes is the second's; else (rows, outputs)."""
-    binary = objective.classifies and len(scores) == 1
-    predictions = backend.xp.ascontiguousarray(scores.T).copy()
-    if objective.link is not None:
-        predictions = convert_scores(backend, objective.link, predictions, len(scores) + binary)
+    predictions = linked(backend, objective, scores.T.copy())
     return predictions if len(scores) > 1 else backend.xp.ascontiguousarray(predictions[:, -1])
 
 
 def central_predictions(backend: Backend, objective: Objective, scores: Array) -> Array:
-    """(rows,): what is compared with the target."""
+    """What is compared with the target: (rows,), or (rows, targets) with several."""
     predictions = predictions_of(backend, objective, scores)
+    if objective.n_targets > 1:
+        return predictions
     return predictions.reshape(len(predictions), -1)[:, objective.central_output]

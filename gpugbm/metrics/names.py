@@ -1,13 +1,17 @@
 """From `eval_metric` to metrics."""
 
 import inspect
+import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from gpugbm.backends.protocol import Backend
-from gpugbm.metrics import pointwise, ranking
+from gpugbm.metrics import curves, pointwise, ranking, survival
 from gpugbm.metrics.metric import Measure, Metric, Scored, predictions_of
 from gpugbm.objectives import Objective
+from gpugbm.objectives.objective import BOUNDS, QUERIES
+from gpugbm.params import CUSTOM, MAX_ROWS
 
 _OF_QUANTITIES = [
     Metric("rmse", pointwise.root_mean_squared_error),
@@ -16,8 +20,8 @@ _OF_QUANTITIES = [
 _OF_CLASSES = [
     Metric("logloss", pointwise.own_loss),
     Metric("error", pointwise.error_rate),
-    Metric("auc", ranking.area_under_roc, greater_is_better=True),
-    Metric("average_precision", ranking.average_precision, greater_is_better=True),
+    Metric("auc", curves.area_under_roc, greater_is_better=True),
+    Metric("average_precision", curves.average_precision, greater_is_better=True),
 ]
 _OTHER_NAMES = {
     "log_loss": "logloss",
@@ -28,9 +32,16 @@ _OTHER_NAMES = {
 }
 
 
-def _takes_weights(function: Callable[..., Any]) -> bool:
+def _of_queries(name: str) -> Metric | None:
+    if not (match := re.fullmatch(r"(ndcg|map)(?:@([1-9][0-9]{0,8}))?", name)):
+        return None
+    bind = partial(ranking.mean_over_queries, match[1] == "ndcg", int(match[2] or MAX_ROWS))
+    return Metric(name, bind, greater_is_better=True)
+
+
+def _takes(function: Callable[..., Any], keyword: str) -> bool:
     parameters = inspect.signature(function).parameters.values()
-    return any(one.name == "sample_weight" or one.kind is one.VAR_KEYWORD for one in parameters)
+    return any(one.name == keyword or one.kind is one.VAR_KEYWORD for one in parameters)
 
 
 def _named_apart(metrics: list[Metric]) -> list[Metric]:
@@ -52,14 +63,18 @@ def _from_callable(function: Callable[..., Any]) -> Metric:
     name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
 
     def bind(backend: Backend, objective: Objective, rows: Scored) -> Measure:
-        if rows.weights is not None and not _takes_weights(function):
+        if rows.weights is not None and not _takes(function, "sample_weight"):
             raise ValueError(f"the rows have weights, so {name} must take sample_weight")
-        targets = backend.to_host(rows.targets)
-        weights = None if rows.weights is None else backend.to_host(rows.weights)
+        targets, extras = backend.to_host(rows.targets), {}
+        if rows.weights is not None:
+            extras["sample_weight"] = backend.to_host(rows.weights)
+        if objective.labels == QUERIES:
+            extras |= {"qid": targets[:, 1].astype(int)} if _takes(function, "qid") else {}
+            targets = targets[:, 0]
 
         def measure() -> float:
             predicted = backend.to_host(predictions_of(backend, objective, rows.scores))
-            keywords = {} if weights is None else {"sample_weight": weights.copy()}
+            keywords = {keyword: values.copy() for keyword, values in extras.items()}
             return float(function(targets.copy(), predicted, **keywords))
 
         return measure
@@ -68,9 +83,16 @@ def _from_callable(function: Callable[..., Any]) -> Metric:
 
 
 def suitable_metrics(objective: Objective) -> list[Metric]:
-    """The first is the objective's own loss."""
-    if objective.classifies:
+    """The first is the default: the objective's own loss, where it has one."""
+    if objective.name == "log_loss":
         return _OF_CLASSES
+    if objective.labels == QUERIES:
+        return list(filter(None, map(_of_queries, ("ndcg@10", "ndcg", "map@10", "map"))))
+    if objective.labels == BOUNDS:
+        loss = pointwise.own_loss if objective.loss else survival.partial_likelihood
+        return [Metric(objective.name, loss), Metric("concordance", survival.concordance, True)]
+    if objective.name == CUSTOM:
+        return _OF_QUANTITIES
     by_error = {"squared_error": _OF_QUANTITIES, "absolute_error": _OF_QUANTITIES[::-1]}
     own = Metric(objective.name, pointwise.own_loss)
     return by_error.get(objective.name, [own, *_OF_QUANTITIES])
@@ -88,6 +110,8 @@ def metrics_named(wanted: Any, objective: Objective) -> list[Metric]:
             metrics.append(_from_callable(one))
         elif metric := by_name.get(_OTHER_NAMES.get(one) or one):
             metrics.append(metric._replace(name=one))
+        elif objective.labels == QUERIES and (metric := _of_queries(one)):
+            metrics.append(metric)
         else:
             raise ValueError(
                 f"eval_metric {one!r} is not one of {', '.join(by_name)} or a callable"

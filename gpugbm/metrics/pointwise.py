@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gpugbm.backends.derivation import by_columns, constants_of
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import select, to_float
@@ -16,7 +17,7 @@ from gpugbm.objectives import SQUARED_ERROR, Objective
 from gpugbm.objectives.log_loss import top_output
 from gpugbm.objectives.quantile import ABSOLUTE_ERROR
 
-RowLoss = Callable[[Array, int, float, Array], float]  # as `Objective.loss`
+RowLoss = Callable[[Array, int, float, Array], float] | None  # as `Objective.loss`
 
 
 def _wrong_class(scores: Array, row: int, target: float, constants: Array) -> float:
@@ -24,10 +25,17 @@ def _wrong_class(scores: Array, row: int, target: float, constants: Array) -> fl
     return select(to_float(predicted) == target, 0.0, 1.0)
 
 
-def _weigh_row(_: int, row: int, loss: Any, rows: Any, constants: Array, out: Array) -> None:
-    weight = rows.weights[row] if len(rows.weights) else 1.0
-    value = loss(rows.scores, row, rows.targets[row], constants)
-    out[row] = clamp(value * weight, DERIVATIVE_LIMIT)
+def _weigh_row(
+    _: int, row: int, loss: Any, rows: tuple[Array, Array, Array], constants: Array, out: Array
+) -> None:
+    """Separate targets are averaged."""
+    (scores, targets, weights), total = rows, 0.0
+    width = len(scores) // len(constants)
+    for column in range(len(constants)):
+        own = scores[column * width : (column + 1) * width]
+        total += loss(own, row, targets[column, row], constants[column])
+    weight = weights[row] if len(weights) else 1.0
+    out[row] = clamp(total / to_float(len(constants)) * weight, DERIVATIVE_LIMIT)
 
 
 def row_losses(
@@ -35,11 +43,13 @@ def row_losses(
 ) -> Callable[[], Array]:
     """Gives each row's loss times its weight, always in the same array."""
     xp, n_rows = backend.xp, len(rows.targets)
-    constants = backend.to_device(np.array(objective.constants(*rows[1:]), float))
-    if rows.weights is None:
-        rows = rows._replace(weights=xp.empty(0, np.float64))
-    losses = xp.empty(n_rows, np.float64)
-    weigh = backend.each(_weigh_row, (1, n_rows), loss, rows, constants, losses)
+    weights = xp.empty(0, np.float64) if rows.weights is None else rows.weights
+    arrays, losses = (
+        (rows.scores, by_columns(backend, rows.targets), weights),
+        xp.empty(n_rows, np.float64),
+    )
+    constants = constants_of(backend, objective, rows)
+    weigh = backend.each(_weigh_row, (1, n_rows), loss, arrays, constants, losses)
 
     def updated() -> Array:
         weigh()
@@ -49,8 +59,7 @@ def row_losses(
 
 
 def _mean(loss: RowLoss, backend: Backend, objective: Objective, rows: Scored) -> Measure:
-    losses = row_losses(loss, backend, objective, rows)
-    total = float(len(rows.targets)) if rows.weights is None else exact_sum(rows.weights)
+    losses, total = row_losses(loss, backend, objective, rows), rows.total_weight()
     return lambda: exact_sum(losses()) / total
 
 
@@ -58,11 +67,11 @@ def _mean_error(loss: RowLoss, backend: Backend, objective: Objective, rows: Sco
     """Of the central prediction."""
     if objective.link is None:
         return _mean(loss, backend, objective, rows)
-    central = backend.xp.empty((1, len(rows.targets)), np.float64)
+    central = backend.xp.empty((objective.n_targets, len(rows.targets)), np.float64)
     mean = _mean(loss, backend, objective, rows._replace(scores=central))
 
     def measure() -> float:
-        central[0] = central_predictions(backend, objective, rows.scores)
+        central[...] = central_predictions(backend, objective, rows.scores).T
         return mean()
 
     return measure

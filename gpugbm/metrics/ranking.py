@@ -1,72 +1,102 @@
-"""Metrics of how well scores order a class ahead of the rest. Several classes are averaged."""
+"""NDCG and mean average precision: weighted means over the queries.
 
-import math
-from collections.abc import Callable
+Rows with equal scores count as they would on average, in a random order. A query with no relevant
+row scores 1, and a query weighs as much as its mean row.
+"""
+
 from typing import Any
 
 import numpy as np
 
-from gpugbm.backends.protocol import Backend
+from gpugbm.backends.protocol import Backend, in_order
 from gpugbm.compiler.arguments import Array
+from gpugbm.compiler.primitives import to_float
 from gpugbm.maths.fixed_point import exact_sum
-from gpugbm.metrics.metric import Measure, Scored, predictions_of
+from gpugbm.metrics.metric import Measure, Scored
 from gpugbm.objectives import Objective
+from gpugbm.objectives.queries import (
+    Queries,
+    best_first,
+    level_and_row,
+    make_queries,
+    normalised_gains,
+    sorting_steps,
+)
 
 
-def _curve(xp: Any, scores: Array, positive: Array, weights: Array) -> tuple[Array, Array]:
-    """The positive and the negative weight at or above each distinct score, from 0 up.
-
-    The weights are integers and ties count as one step, so the order among ties does not show.
-    """
-    order = xp.argsort(-scores)
-    ranked, ranked_weights = scores[order], weights[order]
-    ends = xp.concatenate([xp.flatnonzero(ranked[1:] != ranked[:-1]), xp.full(1, len(order) - 1)])
-    hits = xp.cumsum(ranked_weights * positive[order])[ends]
-    misses = xp.cumsum(ranked_weights)[ends] - hits
-    start = xp.zeros(1, np.float64)
-    return xp.concatenate([start, hits]), xp.concatenate([start, misses])
+def _tie(queries: Queries, keys: Array, start: int, rank: int, gains: Array) -> tuple[int, float]:
+    """The number of a query's rows that tie from `rank` on, and their total gain."""
+    stop, count, total = start + len(keys), 0, 0.0
+    level = level_and_row(queries, keys[rank], start, stop)[0]
+    while rank + count < len(keys):
+        other_level, row = level_and_row(queries, keys[rank + count], start, stop)
+        if other_level != level:
+            break
+        count, total = count + 1, total + gains[row]
+    return count, total
 
 
-def _area_under_roc(hits: Array, misses: Array) -> float:
-    twice = exact_sum((misses[1:] - misses[:-1]) * (hits[1:] + hits[:-1]))
-    return twice / (2 * float(hits[-1]) * float(misses[-1]))
+def _discounted_gain(
+    queries: Queries, rank: int, place: int, count: int, total: float, before: float
+) -> float:
+    return total / to_float(count) * queries.discounts[rank + place]
 
 
-def _mean_precision(hits: Array, misses: Array) -> float:
-    precision = hits[1:] / (hits[1:] + misses[1:])
-    return exact_sum((hits[1:] - hits[:-1]) * precision) / float(hits[-1])
+def _precision(
+    queries: Queries, rank: int, place: int, count: int, total: float, before: float
+) -> float:
+    """Gains are 1 or 0. Given a hit at this place in the tie, its other hits are spread evenly."""
+    hits = before + 1.0 + to_float(place) * (total - 1.0) / to_float(max(count - 1, 1))
+    return total / to_float(count) * hits / to_float(rank + place + 1)
 
 
-def _over_classes(
-    summary: Callable[[Array, Array], float], backend: Backend, objective: Objective, rows: Scored
+def _judge_query(
+    _: int,
+    query: int,
+    credit: Any,
+    queries: Queries,
+    keys: Array,
+    gains: Array,
+    depth: int,
+    out: Array,
+) -> None:
+    """`out` gets the sum of the first ranks' credits, and the sum of all the gains."""
+    start, stop = queries.starts[query], queries.starts[query + 1]
+    rank, value, before, whole = 0, 0.0, 0.0, 0.0
+    while rank < min(depth, stop - start):
+        count, total = _tie(queries, keys[start:stop], start, rank, gains)
+        for place in range(min(count, depth - rank)):
+            value += credit(queries, rank, place, count, total, before)
+        rank, before = rank + count, before + total
+    for position in range(start, stop):
+        whole += gains[queries.rows[position]]
+    out[0, query], out[1, query] = value, whole
+
+
+def _weigh_query(_: int, query: int, queries: Queries, weights: Array, out: Array) -> None:
+    start, stop, total = queries.starts[query], queries.starts[query + 1], 0.0
+    for position in range(start, stop):
+        total += weights[queries.rows[position]]
+    out[query] = total / to_float(stop - start)
+
+
+def mean_over_queries(
+    by_gain: bool, depth: int, backend: Backend, objective: Objective, rows: Scored
 ) -> Measure:
-    xp, n_rows, binary = backend.xp, len(rows.targets), len(rows.scores) == 1
-    weights = xp.ones(n_rows, np.int64)
+    """NDCG if `by_gain`, and else MAP, in the first `depth` ranks."""
+    xp, queries = backend.xp, make_queries(backend, rows.targets)
+    shape, keys = (1, len(queries.starts) - 1), xp.empty(rows.scores.shape, np.int64)
+    gains = normalised_gains(backend, queries, depth) if by_gain else (queries.relevance > 0) * 1.0
+    weights, out = xp.ones(shape[1], np.float64), xp.empty((2, shape[1]), np.float64)
     if rows.weights is not None:
-        scale = 2.0 ** (62 - n_rows.bit_length()) / float(rows.weights.max())
-        weights += (rows.weights * scale).astype(np.int64)
-    classes = [1] if binary else range(len(rows.scores))
-    classes = [label for label in classes if 0 < int((rows.targets == label).sum()) < n_rows]
-    if not classes:
-        raise ValueError(
-            "AUC and average precision need two classes among the rows they judge, and an eval_set "
-            "or the held-out rows have only one"
-        )
+        backend.each(_weigh_query, shape, queries, rows.weights, weights)()
+    credit, total = _discounted_gain if by_gain else _precision, exact_sum(weights)
+    judging = backend.each(_judge_query, shape, credit, queries, keys[0], gains, depth, out)
+    judge = in_order([*sorting_steps(backend, best_first, queries, rows.scores, keys), judging])
 
     def measure() -> float:
-        by_class = rows.scores if binary else predictions_of(backend, objective, rows.scores).T
-        curves = (
-            _curve(xp, by_class[0 if binary else label], rows.targets == label, weights)
-            for label in classes
-        )
-        return math.fsum(summary(*curve) for curve in curves) / len(classes)
+        judge()
+        values = out[0] if by_gain else out[0] / xp.maximum(xp.minimum(out[1], depth), 1.0)
+        return exact_sum(xp.where(out[1] > 0, values, 1.0) * weights) / total
 
     return measure
-
-
-def area_under_roc(backend: Backend, objective: Objective, rows: Scored) -> Measure:
-    return _over_classes(_area_under_roc, backend, objective, rows)
-
-
-def average_precision(backend: Backend, objective: Objective, rows: Scored) -> Measure:
-    return _over_classes(_mean_precision, backend, objective, rows)

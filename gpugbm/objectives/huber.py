@@ -35,4 +35,5 @@ def huber(delta: float) -> Objective:
         constants=lambda targets, weights: [delta],
         leaf_quantiles=(0.5,),
         polishes=True,
+        unit_hessian=True,
     )

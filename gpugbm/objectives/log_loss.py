@@ -91,6 +91,11 @@ CROSS_ENTROPY = BINARY_LOG_LOSS._replace(
     classifies=False,
 )
 
+# One of several labels that a row may each have or lack.
+LABEL_LOG_LOSS = CROSS_ENTROPY._replace(
+    name="log_loss", domain=Domain("0 or 1", lambda targets: (targets == 0) | (targets == 1))
+)
+
 
 # More classes: a score each, and their softmax.
 

@@ -3,11 +3,11 @@
 import math
 
 from gpugbm.compiler.arguments import Array
+from gpugbm.maths.distributions import LOG_ROOT_TWO_PI
 from gpugbm.maths.elementary import clamp, exp, log
 from gpugbm.maths.fixed_point import Derivatives
 from gpugbm.objectives.objective import Objective, Place, Summary, weighted_mean
 
-_LOG_ROOT_TWO_PI = 0.9189385332046727
 # Rows that are fitted exactly would have no end of weight. This many e-folds of the spread count.
 _SHARPEST = 10.0
 
@@ -38,7 +38,7 @@ def _derivatives(score: float, target: float, place: Place) -> Derivatives:
 
 def _loss(scores: Array, row: int, target: float, constants: Array) -> float:
     z = (target - scores[0, row]) * exp(-scores[1, row])
-    return _LOG_ROOT_TWO_PI + scores[1, row] + 0.5 * z * z
+    return LOG_ROOT_TWO_PI + scores[1, row] + 0.5 * z * z
 
 
 def _mean_and_spread(scores: Array, predictions: Array) -> None:

@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from types import ModuleType
+from typing import Any, NamedTuple, Protocol
 
 from gpugbm.compiler.arguments import Array
 from gpugbm.maths.fixed_point import Derivatives, exact_sum
 
 SURVEY_ROWS = 64
+QUERIES = "a relevance and a query's number"
+BOUNDS = "the least and the greatest time that an event may have had"
 
 
 class Summary(NamedTuple):
@@ -24,6 +27,34 @@ class Place(NamedTuple):
     output: int
     summary: Summary
     constants: Array
+    given: Derivatives = Derivatives(0.0, 0.0)  # what `Objective.together` has left for this score
+
+
+class Device(Protocol):
+    """The part of a backend that an objective may use."""
+
+    xp: ModuleType
+
+    def to_device(self, array: Array) -> Array: ...
+
+    def each(
+        self, function: Callable[..., None], shape: tuple[int, int], *arguments: Any
+    ) -> Any: ...
+
+    def sort_rows(self, keys: Array) -> None: ...
+
+
+class Together(NamedTuple):
+    """All the training rows, for a loss that does not take them one at a time."""
+
+    scores: Array  # (members * outputs, rows)
+    targets: Array
+    weights: Array | None
+    folds: Array | None  # member m holds out the rows of fold m
+    n_members: int
+    seed: int
+    rounds: Array  # the first element is the number of rounds done, or -1 in seeking a start
+    out: Array  # Derivatives, shaped like the scores. The rows' weights are applied afterwards.
 
 
 class Domain(NamedTuple):
@@ -41,6 +72,14 @@ def independent_outputs(summary: Summary, score: float) -> Summary:
     return summary
 
 
+def no_start(targets: Array, weights: Array | None) -> list[float]:
+    return [0.0]
+
+
+def given_derivatives(score: float, target: float, place: Place) -> Derivatives:
+    return place.given
+
+
 def weighted_mean(values: Array, weights: Array | None) -> float:
     # Measuring from the least value keeps a large offset from using up the sum's bits.
     origin = float(values.min())
@@ -56,9 +95,9 @@ class Objective(NamedTuple):
     # (targets, weights or None) -> the best constant score of each output.
     start: Callable[[Array, Array | None], list[float]]
     # (score, target, place) -> the derivatives of one row's loss. No hessian is negative.
-    derivatives: Callable[[float, float, Place], Derivatives]
+    derivatives: Callable[[float, float, Place], Derivatives] = given_derivatives
     # (scores as (outputs, rows), row, target, constants) -> one row's loss, for the metric.
-    loss: Callable[[Array, int, float, Array], float]
+    loss: Callable[[Array, int, float, Array], float] | None = None
     # (summary, score) -> summary. Folded over a row's scores before `derivatives` is called.
     summarise: Callable[[Summary, float], Summary] = independent_outputs
     # (a row's scores, its predictions to fill in). None if the scores are the predictions.
@@ -70,7 +109,17 @@ class Objective(NamedTuple):
     # (output, draw, scores, targets, constants), for each of SURVEY_ROWS draws before each round.
     # It may update the constants.
     survey: Callable[[int, int, Array, Array, Array], None] | None = None
+    # In place of `derivatives`: the steps that work out every row's, to be run in each round.
+    together: Callable[[Device, Together], list[Callable[[], None]]] | None = None
     domain: Domain | None = None
+    # What the columns of 2-D targets are: QUERIES, BOUNDS, or else `n_targets` separate targets.
+    # The compiled functions get the first column, or their own of the separate ones. Each row's
+    # second bound follows the constants.
+    labels: str = ""
+    n_targets: int = 1
+    unit_hessian: bool = False
+    only_orders: bool = False  # adding a constant to every score changes nothing
+    seeks_start: bool = False  # `start` is only a guess, to be improved from the derivatives
     classifies: bool = False
     central_output: int = 0  # the prediction that is compared with the target
     # How many outputs, from the first, move with the target: those that take a monotone constraint
@@ -87,4 +136,10 @@ class Objective(NamedTuple):
 
     @property
     def of_log_odds(self) -> bool:
-        return self.name in ("log_loss", "cross_entropy")
+        return self.classifies or self.name in ("log_loss", "cross_entropy")
+
+    def separate_targets(self, targets: Array) -> list[Array]:
+        return [targets] if self.n_targets == 1 else list(targets.T)
+
+
+PRECOMPUTED = Objective("precomputed", no_start)

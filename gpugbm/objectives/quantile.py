@@ -94,6 +94,7 @@ def quantile(levels: Sequence[float]) -> Objective:
         survey=_set_kink_width,
         central_output=int(np.argmin(np.abs(np.array(levels) - 0.5))),
         leaf_quantiles=tuple(levels),
+        unit_hessian=True,
     )
 
 

@@ -18,4 +18,5 @@ SQUARED_ERROR = Objective(
     lambda targets, weights: [weighted_mean(targets, weights)],
     _derivatives,
     _square,
+    unit_hessian=True,
 )

@@ -42,7 +42,7 @@ def _deviance(scores: Array, row: int, target: float, constants: Array) -> float
     )
 
 
-def _mean(scores: Array, predictions: Array) -> None:
+def exponential_link(scores: Array, predictions: Array) -> None:
     predictions[0] = exp(scores[0])
 
 
@@ -59,7 +59,7 @@ def tweedie(power: float, name: str = "tweedie") -> Objective:
         _log_mean,
         _derivatives,
         _deviance,
-        link=_mean,
+        link=exponential_link,
         constants=lambda targets, weights: [power],
         typical_hessian=typical_hessian,
         domain=positive if power == 2 else Domain("at least 0", lambda targets: targets >= 0),

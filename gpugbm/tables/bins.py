@@ -9,7 +9,7 @@ import numpy as np
 
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import atomic_max, prefetch
-from gpugbm.maths.splits import BINS
+from gpugbm.maths.splits import BYTE_BINS
 from gpugbm.tables.matrix import find_stored
 
 UNSEEN_SLOTS = 1024
@@ -23,7 +23,7 @@ class DenseBins(NamedTuple):
     """Every cell's bin, twice: histograms read them by rows, and partitions by columns."""
 
     rows: Array  # in the backend's own layout
-    columns: Array  # uint8, (features, rows)
+    columns: Array  # (features, rows), of `bin_type`
 
     def bin_at(self, feature: int, row: int) -> int:
         return self.columns[feature, row]
@@ -37,7 +37,7 @@ class SparseBins(NamedTuple):
 
     row_starts: Array
     features: Array  # int32
-    bins: Array  # uint8
+    bins: Array  # of `bin_type`
     zero_bins: Array  # (features,)
 
     def bin_at(self, feature: int, row: int) -> int:
@@ -60,6 +60,10 @@ class Features(NamedTuple):
     starts: np.ndarray  # (features + 1,): each feature's place in `bounds`
     bounds: np.ndarray  # each bin's highest key, the missing bin included
 
+    @property
+    def most_bins(self) -> int:
+        return int(np.diff(self.starts).max())
+
 
 def group_starts(features: Features, group_size: int) -> np.ndarray:
     """A histogram gives each group of features as many *lines* as its richest has bins."""
@@ -71,20 +75,29 @@ def group_starts(features: Features, group_size: int) -> np.ndarray:
 class Edges(NamedTuple):
     """The bins of some columns while they are being placed, in keys (see `maths.keys`)."""
 
-    bounds: Array  # (columns, BINS): each bin's highest key, padded with that of infinity
-    values: Array  # (columns, BINS): an exact column's one key in each bin, else MISSING_KEY
+    bounds: Array  # (columns, room): each bin's highest key, padded with that of infinity
+    values: Array  # (columns, room): an exact column's one key in each bin, else MISSING_KEY
     n_bins: Array  # (columns,), the missing bin included
     exact: Array  # (columns,): 1 if each value has a bin to itself
 
 
-def empty_edges(xp: Any, n_columns: int) -> Edges:
-    shapes = (n_columns, BINS), (n_columns, BINS), n_columns, n_columns
+def room_for(n_bins: int) -> int:
+    return -(-n_bins // BYTE_BINS) * BYTE_BINS
+
+
+def bin_type(n_bins: int) -> type:
+    return np.uint8 if n_bins <= BYTE_BINS else np.uint16
+
+
+def empty_edges(xp: Any, n_columns: int, n_bins: int) -> Edges:
+    """`n_bins` includes the missing bin."""
+    shapes = (n_columns, room_for(n_bins)), (n_columns, room_for(n_bins)), n_columns, n_columns
     return Edges(*(xp.empty(shape, np.int64) for shape in shapes))
 
 
 def used_bounds(n_bins: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """`Edges.bounds` without its padding, as `Features.bounds` holds it."""
-    return bounds[np.arange(BINS) < n_bins[:, None]]
+    return bounds[np.arange(bounds.shape[1]) < n_bins[:, None]]
 
 
 def note_unseen(slots: Array, key: int) -> None:

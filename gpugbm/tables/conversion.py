@@ -39,7 +39,7 @@ def _fit_categories(
     if len(encoding.levels) <= MAX_SET_LEVELS:
         return encoding, [codes]
     table, training = target_statistics(codes[kept], len(encoding.levels) + 1, supervision())
-    features = [np.zeros(len(codes)) for _ in training]
+    features = [statistic[codes] for statistic in table]
     for feature, statistic in zip(features, training, strict=True):
         feature[kept] = statistic
     blocks = common_blocks(codes[kept], len(encoding.levels) + 1)

@@ -8,7 +8,6 @@ import sys
 
 from gpugbm.compiler.arguments import Array
 from gpugbm.maths.keys import INFINITY_KEY, MISSING_KEY, key_of, value_of
-from gpugbm.maths.splits import BINS
 from gpugbm.tables.bins import Edges
 from gpugbm.tables.matrix import first_not_below
 
@@ -63,7 +62,7 @@ def _stop_at_gap(keys: Array, start: int, stop: int) -> int:
 def _place_cuts(keys: Array, size: int, mind_gaps: bool, cuts: Array) -> int:
     """Fill bins of `size` samples, and count them. Equal values stay together."""
     start, count = 0, 0
-    while start < len(keys) and count < BINS:
+    while start < len(keys) and count < len(cuts):
         samples = ((count + 1) * size >> 8) - (count * size >> 8)
         last = min(start + samples, len(keys)) - 1
         stop = _first_above(keys, keys[last], last + 1, len(keys))
@@ -123,7 +122,7 @@ def choose_edges(
     if not exact:
         count = _quantile_cuts(keys, max_bins - 2 * fences, cuts)
 
-    for position in range(BINS):
+    for position in range(len(bounds)):
         bounds[position] = INFINITY_KEY if position else MISSING_KEY
     for cut in range(1, count):
         bounds[cut + fences] = _between(keys[cuts[cut] - 1], keys[cuts[cut]])
@@ -132,7 +131,7 @@ def choose_edges(
         bounds[1] = min(max(_fence(keys[0], keys[_FENCE_SAMPLES]) - 1, -INFINITY_KEY), keys[0])
         bounds[count + 1] = max(_fence(keys[last], keys[last - _FENCE_SAMPLES]), keys[last])
 
-    for position in range(BINS - 1, -1, -1):
+    for position in range(len(values) - 1, -1, -1):
         values[position] = (
             keys[cuts[position - 1]] if exact and 0 < position <= count else MISSING_KEY
         )

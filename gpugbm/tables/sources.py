@@ -8,7 +8,7 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from gpugbm.maths.splits import BINS
+from gpugbm.maths.splits import BYTE_BINS
 from gpugbm.params import MAX_COLUMNS, MAX_ROWS
 from gpugbm.tables.matrix import Table, is_sparse, readable
 
@@ -39,7 +39,7 @@ class Source(NamedTuple):
         """The cost of a tree on so many of its rows, in cells of the table and of histograms."""
         cells = self.cell_count() * n_rows // self.n_rows
         columns = min(self.n_columns, cells)
-        searched = min(cells, BINS * columns) + COLUMN_CELLS * columns
+        searched = min(cells, BYTE_BINS * columns) + COLUMN_CELLS * columns
         return cells + ROW_CELLS * n_rows + searched * min(n_rows // 10, SEARCHED_NODES)
 
 

@@ -16,7 +16,7 @@ LEAST_EVIDENCE = 2.0  # standard errors; with less, the levels are taken to be a
 class Supervision(NamedTuple):
     """The training rows, on the host."""
 
-    targets: np.ndarray
+    targets: np.ndarray  # quantities may be (rows, statistics)
     weights: np.ndarray
     folds: np.ndarray
     n_classes: int  # 0 for a quantity
@@ -24,7 +24,7 @@ class Supervision(NamedTuple):
 
 def _responses(rows: Supervision) -> list[np.ndarray]:
     if rows.n_classes == 0:
-        return [rows.targets]
+        return list(rows.targets.reshape(len(rows.targets), -1).T)
     sizes = np.bincount(rows.targets.astype(np.int64), minlength=rows.n_classes)
     if rows.n_classes == 2:
         return [rows.targets]

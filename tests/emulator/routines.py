@@ -96,7 +96,7 @@ def arange(start, stop=None, step=1, dtype=None):
     return compute(np.arange, start, stop, step, dtype=dtype)
 
 
-def argsort(values, axis=-1):
+def argsort(values, axis=-1, kind=None):
     return np.argsort(values, axis, kind="stable")  # as CuPy's always is
 
 
@@ -118,7 +118,7 @@ FUNCTIONS = {
     "take": _offer(np.take, "a indices axis=", flush=False),
     "where": _offer(np.where, "condition x y", flush=False),
     "sort": _offer(np.sort, "a axis=", flush=False),
-    "argsort": _offer(argsort, "a axis=", flush=False),
+    "argsort": _offer(argsort, "a axis= kind=", flush=False),
     "unique": _offer(np.unique, "a return_index= return_inverse= return_counts=", syncs=True),
     "flatnonzero": _offer(np.flatnonzero, "a", syncs=True),
     "count_nonzero": _offer(np.count_nonzero, "a axis="),

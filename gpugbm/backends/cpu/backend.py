@@ -12,7 +12,8 @@ from gpugbm.backends.cpu.grow import Grower
 from gpugbm.backends.cpu.layouts import make_layout
 from gpugbm.backends.cpu.team import Team, thread_count
 from gpugbm.backends.gradients import Examples, Gradients
-from gpugbm.backends.protocol import BinningPass, Dataset, Growth, Step, blocks_for, in_order
+from gpugbm.backends.protocol import Binned, BinningPass, Growth, Step, blocks_for, in_order
+from gpugbm.backends.trees import Trees
 from gpugbm.compiler.arguments import Array, Records
 from gpugbm.forest import Routes
 from gpugbm.objectives.objective import Objective, Summary
@@ -81,13 +82,13 @@ class CpuBackend:
     def gather_keys(self, table: Table, rows: Array, columns: Array) -> Array:
         return gather_resident_keys(self, table, rows, columns)
 
-    def empty_bins(self, n_rows: int, n_features: int) -> DenseBins:
-        return bins.empty_bins(n_rows, n_features)
+    def empty_bins(self, n_rows: int, n_features: int, dtype: type) -> DenseBins:
+        return bins.empty_bins(n_rows, n_features, dtype)
 
     def bin_rows(self, table: Table, kept_rows: Array, work: BinningPass) -> None:
         n_tasks = blocks_for(work.bins.columns.shape[1], bins.BLOCK_ROWS)
         matrix = matrix_of(table, self.to_device)
-        scratch = bins.aligned_empty((self.team.size, bins.SCRATCH_WORDS), np.int64)
+        scratch = bins.make_scratch(self.team.size, work)
         self.team.launch(bins.bin_block, n_tasks, matrix, kept_rows, work, scratch)()
 
     def differentiate(self, objective: Objective, examples: Examples, out: Gradients) -> Step:
@@ -95,7 +96,7 @@ class CpuBackend:
         block = self.team.size, gradients.BLOCK_ROWS
         return self.team.launch(
             gradients.differentiate_block,
-            n_members * blocks_for(len(examples.targets), gradients.BLOCK_ROWS),
+            n_members * blocks_for(examples.scores.shape[1], gradients.BLOCK_ROWS),
             (objective.summarise, objective.derivatives),
             examples,
             out,
@@ -113,19 +114,18 @@ class CpuBackend:
             partition.drop_idle, n_outputs * n_parts, gradients, n_parts, scratch
         )
 
-    def grow(self, data: Dataset, growth: Growth) -> Sequence[Step]:
-        layout, (n_outputs, capacity) = (
-            make_layout(data.bins, data.features),
-            growth.trees.nodes.shape,
-        )
+    def grow(self, data: Binned, growth: Growth) -> Sequence[Step]:
+        return [Grower(self.team, make_layout(data.bins, data.features), growth)]
+
+    def sum_leaves(self, data: Binned, gradients: Gradients, trees: Trees) -> Step:
+        n_outputs, capacity = trees.amounts.shape
         n_parts = self._parts_per_output(n_outputs)
-        scratch = leaves.make_leaf_scratch(self.team.size, capacity)
-        return [
-            Grower(self.team, layout, growth),
-            self.team.launch(
-                leaves.sum_leaves, n_outputs * n_parts, layout, growth, n_parts, scratch
-            ),
-        ]
+        scratch, n_tasks = leaves.make_leaf_scratch(self.team.size, capacity), n_outputs * n_parts
+        shared = gradients, trees, n_parts
+        if trees.width > 1:
+            return self.team.launch(leaves.sum_leaves, n_tasks, *shared, scratch.sums)
+        layout = make_layout(data.bins, data.features)
+        return self.team.launch(leaves.find_leaves, n_tasks, layout, *shared, scratch)
 
     def predict(self, table: Table, routes: Routes, trees: range, record: Any, out: Array) -> None:
         sparse = is_sparse(table)

@@ -1,14 +1,14 @@
 """Binning on the CPU.
 
 By rows, the bins lie in *slabs* of 64 features, one slab after another, so that a row of a slab
-is one cache line. The last slab is only as wide as its *groups* of 8 features.
+is one cache line of byte bins. The last slab is only as wide as its *groups* of 8 features.
 """
 
 import numpy as np
 
 from gpugbm.backends.protocol import BinningPass
 from gpugbm.compiler.arguments import Array
-from gpugbm.compiler.primitives import STRIDE, count_below
+from gpugbm.compiler.primitives import STRIDE, count_below, item_bytes
 from gpugbm.maths.keys import MISSING_KEY, key_of
 from gpugbm.tables.bins import DenseBins, note_unseen
 from gpugbm.tables.matrix import Matrix, source_row
@@ -17,7 +17,6 @@ GROUP = 8
 SLAB = 64
 SLAB_GROUPS = SLAB // GROUP
 BLOCK_ROWS = 512
-SCRATCH_WORDS = STRIDE + BLOCK_ROWS
 CACHE_LINE = 64
 
 
@@ -33,13 +32,13 @@ def group_count(n_features: int) -> int:
     return (n_features + GROUP - 1) // GROUP
 
 
-def empty_bins(n_rows: int, n_features: int) -> DenseBins:
-    rows = aligned_empty((n_rows * group_count(n_features) * GROUP,), np.uint8)
-    return DenseBins(rows, np.empty((n_features, n_rows), np.uint8))
+def empty_bins(n_rows: int, n_features: int, dtype: type) -> DenseBins:
+    rows = aligned_empty((n_rows * group_count(n_features) * GROUP,), dtype)
+    return DenseBins(rows, np.empty((n_features, n_rows), dtype))
 
 
 def slab_rows(bins: DenseBins, slab: int) -> tuple[Array, int]:
-    """A slab's bytes, and how many of them a row has."""
+    """A slab's bins, and how many of them a row has."""
     n_features, n_rows = bins.columns.shape
     pitch = min(group_count(n_features) * GROUP - slab * SLAB, SLAB)
     return bins.rows[slab * SLAB * n_rows : (slab * SLAB + pitch) * n_rows], pitch
@@ -48,10 +47,13 @@ def slab_rows(bins: DenseBins, slab: int) -> tuple[Array, int]:
 def _bin_keys(keys: Array, column: int, work: BinningPass, coarse: Array, out: Array) -> None:
     """A search in two vector steps: among every 16th bound, then among the 16 that it ends."""
     bounds = work.edges.bounds[column]
-    for step in range(STRIDE):
+    for step in range(len(bounds) // STRIDE):
         coarse[step] = bounds[step * STRIDE + STRIDE - 1]
+    n_coarse = STRIDE if item_bytes(out) == 1 else len(bounds) // STRIDE
     for index in range(len(keys)):
-        first = STRIDE * count_below(coarse, keys[index])
+        first = 0
+        for step in range(0, n_coarse, STRIDE):
+            first += STRIDE * count_below(coarse[step:n_coarse], keys[index])
         out[index] = first + count_below(bounds[first : len(bounds)], keys[index])
     if len(work.unseen) and work.edges.exact[column]:
         values = work.edges.values[column]
@@ -69,12 +71,16 @@ def _copy_to_rows(bins: DenseBins, group: int, start: int, stop: int) -> None:
             rows[row * pitch + first % SLAB + lane] = bins.columns[min(first + lane, last), row]
 
 
+def make_scratch(n_workers: int, work: BinningPass) -> np.ndarray:
+    return aligned_empty((n_workers, BLOCK_ROWS + work.edges.bounds.shape[1] // STRIDE), np.int64)
+
+
 def bin_block(
     task: int, worker: int, matrix: Matrix, kept_rows: Array, work: BinningPass, scratch: Array
 ) -> None:
     n_features, n_rows = work.bins.columns.shape
     start, stop = task * BLOCK_ROWS, min((task + 1) * BLOCK_ROWS, n_rows)
-    coarse, keys = scratch[worker], scratch[worker][STRIDE : STRIDE + stop - start]
+    keys, coarse = scratch[worker][0 : stop - start], scratch[worker][BLOCK_ROWS : scratch.shape[1]]
     for group in range(group_count(n_features)):
         changed = False
         for column in range(group * GROUP, min((group + 1) * GROUP, n_features)):

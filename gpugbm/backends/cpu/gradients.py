@@ -5,6 +5,7 @@ from typing import Any
 from gpugbm.backends.gradients import (
     Examples,
     Gradients,
+    derivatives_at,
     magnitude,
     row_weight,
     sampling_salt,
@@ -12,7 +13,7 @@ from gpugbm.backends.gradients import (
 )
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import atomic_max
-from gpugbm.objectives.objective import Place, empty_summary
+from gpugbm.objectives.objective import empty_summary
 
 BLOCK_ROWS = 2048
 
@@ -35,7 +36,7 @@ def differentiate_block(
 ) -> None:
     (summarise, derivatives), n_outputs = functions, examples.n_outputs
     block, member = divmod(task, len(examples.scores) // n_outputs)
-    start, stop = block * BLOCK_ROWS, min((block + 1) * BLOCK_ROWS, len(examples.targets))
+    start, stop = block * BLOCK_ROWS, min((block + 1) * BLOCK_ROWS, examples.scores.shape[1])
     summaries, weights = scratch[0][worker][0 : stop - start], scratch[1][worker]
     first, salt = member * n_outputs, sampling_salt(examples, member)
     for row in range(start, stop):
@@ -45,9 +46,11 @@ def differentiate_block(
     for output in range(first, first + n_outputs):
         top_gradient = top_hessian = 0
         for row in range(start, stop):
-            score, target = examples.scores[output, row], examples.targets[row]
-            place = Place(row, output - first, summaries[row - start], examples.constants)
-            plain = derivatives(score, target, place)
+            score, given = examples.scores[output, row], out.derivatives[output, row]
+            summary = summaries[row - start]
+            plain = derivatives_at(
+                derivatives, examples, output - first, row, score, summary, given
+            )
             values = out.derivatives[output, row] = weighted(plain, weights[row - start])
             top_gradient = max(top_gradient, magnitude(values.gradient))
             top_hessian = max(top_hessian, magnitude(values.hessian))

@@ -14,14 +14,14 @@ import numpy as np
 
 from gpugbm.backends.cpu.bins import GROUP, SLAB, aligned_empty, slab_rows
 from gpugbm.compiler.arguments import Array
-from gpugbm.compiler.primitives import add_pair, load_as, prefetch, select
+from gpugbm.compiler.primitives import add_pair, item_bytes, load_as, prefetch, select
 from gpugbm.maths.fixed_point import Scales, Sums, entry_row, entry_units, is_wide, narrow_units
-from gpugbm.maths.splits import BINS
 from gpugbm.tables.bins import DenseBins
 
 LINE = 2 * GROUP
 PACKED_ROWS = 2**16
-LEAST_ROWS_TO_PACK = 512  # below it, unpacking costs more than packing saves
+# With fewer rows, unpacking costs more than packing saves. For bins of one byte, and of two.
+LEAST_ROWS_TO_PACK = 512, 4096
 BLOCK_ROWS = 2048
 LOOKAHEAD = 48
 
@@ -33,8 +33,8 @@ class Scratch(NamedTuple):
     block: Array  # (4, BLOCK_ROWS + LOOKAHEAD): offsets, two values and wide entries of some rows
 
 
-def make_scratch(n_workers: int) -> Scratch:
-    packed = aligned_empty((n_workers, SLAB * BINS), np.int64)
+def make_scratch(n_workers: int, n_bins: int) -> Scratch:
+    packed = aligned_empty((n_workers, SLAB * n_bins), np.int64)
     packed.fill(0)
     return Scratch(packed, np.zeros((n_workers, 4, BLOCK_ROWS + LOOKAHEAD), np.int64))
 
@@ -64,7 +64,7 @@ class Slab(NamedTuple):
     group_starts: Array  # of its own groups
 
 
-def _add_four(packed: Array, rows: Array, offset: int, first_lane: int, value: int) -> None:
+def add_four(packed: Array, rows: Array, offset: int, first_lane: int, value: int) -> None:
     for lane in range(first_lane, first_lane + 4):
         packed[rows[offset + lane] * GROUP + lane] += value
 
@@ -76,9 +76,9 @@ def _add_packed(slab: Slab, group: int, offsets: Array, values: Array, packed: A
     for index in range(len(values)):
         prefetch(rows, offsets[index + LOOKAHEAD])
         offset, value = offsets[index], values[index]
-        _add_four(cells, rows, offset, 0, value)
+        add_four(cells, rows, offset, 0, value)
         if slab.width - group * GROUP > 4:
-            _add_four(cells, rows, offset, 4, value)
+            add_four(cells, rows, offset, 4, value)
 
 
 def _pack_block(entries: Array, slab: Slab, scratch: Scratch) -> bool:
@@ -103,18 +103,19 @@ def _unpack(packed: Array, cells: Array) -> None:
 
 
 def _add_pairs(rows: Array, block: Array, count: int, width: int, cells: Array) -> None:
+    bits = 8 * item_bytes(rows)
+    mask = (1 << bits) - 1
     for index in range(count):
         prefetch(rows, block[0, index + LOOKAHEAD])
-        word, gradient, hessian = (
-            load_as(rows, block[0, index], np.int64),
-            block[1, index],
-            block[2, index],
-        )
+        offset, gradient, hessian = block[0, index], block[1, index], block[2, index]
+        word = load_as(rows, offset, np.int64)
         for lane in range(4):
-            add_pair(cells, (word >> 8 * lane & 255) * LINE + 2 * lane, gradient, hessian)
+            add_pair(cells, (word >> bits * lane & mask) * LINE + 2 * lane, gradient, hessian)
         if width > 4:
-            for lane in range(4, GROUP):
-                add_pair(cells, (word >> 8 * lane & 255) * LINE + 2 * lane, gradient, hessian)
+            word = word >> 32 if bits == 8 else load_as(rows, offset + 4, np.int64)
+            for lane in range(4):
+                cell = (word >> bits * lane & mask) * LINE + 2 * lane + GROUP
+                add_pair(cells, cell, gradient, hessian)
 
 
 def _add_block(
@@ -156,7 +157,7 @@ def add_dense_rows(
     """Add some rows to one slab of a histogram."""
     rows, pitch = slab_rows(bins, slab_index)
     slab = Slab(rows, pitch, len(bins.columns) - slab_index * SLAB, group_starts)
-    packing = scales.dither != 0.0 and len(entries) >= LEAST_ROWS_TO_PACK
+    packing = scales.dither != 0.0 and len(entries) >= LEAST_ROWS_TO_PACK[item_bytes(rows) - 1]
     for start in range(0, len(entries), BLOCK_ROWS):
         end = min(start + BLOCK_ROWS, len(entries))
         rest = entries[start:end]

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from gpugbm.backends.cpu.bins import GROUP, SLAB_GROUPS
+from gpugbm.backends.cpu.counts import count_dense_rows, count_sparse_rows
 from gpugbm.backends.cpu.histogram import Scratch, add_dense_rows
 from gpugbm.backends.cpu.leaves import take_top_levels
 from gpugbm.backends.cpu.sparse import add_sparse_rows
@@ -29,6 +30,11 @@ class DenseLayout(NamedTuple):
         starts = self.group_starts[first : stop + 1]
         add_dense_rows(self.bins, slab, starts, entries, derivatives, scales, scratch, out)
 
+    def count_rows(self, slab: int, entries: Array, scratch: Scratch, out: Array) -> None:
+        first, stop = groups_of(self, slab)
+        starts = self.group_starts[first : stop + 1]
+        count_dense_rows(self.bins, slab, starts, entries, scratch.block[0], out)
+
     def descend(self, top: Array, start: int, places: Array) -> None:
         take_top_levels(top, self.bins.columns, start, places)
 
@@ -48,6 +54,9 @@ class SparseLayout(NamedTuple):
         out: Array,
     ) -> None:
         add_sparse_rows(self.bins, self.group_starts, entries, derivatives, scales, out)
+
+    def count_rows(self, slab: int, entries: Array, scratch: Scratch, out: Array) -> None:
+        count_sparse_rows(self.bins, self.group_starts, entries, out)
 
     def descend(self, top: Array, start: int, places: Array) -> None:
         """Sparse rows have no shortcut: they stay at the root."""

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpugbm.backends.cpu.team import share
-from gpugbm.backends.protocol import Growth
-from gpugbm.compiler.arguments import Array, Byte, Int32, Records
-from gpugbm.compiler.primitives import add_pair, atomic_add, select
-from gpugbm.maths.fixed_point import fine_units
+from gpugbm.backends.gradients import Gradients
+from gpugbm.backends.trees import Trees
+from gpugbm.compiler.arguments import Array, Byte, Int32, Records, Short
+from gpugbm.compiler.primitives import add_pair, atomic_add, item_bytes, select
+from gpugbm.maths.fixed_point import Scales, fine_units
 from gpugbm.maths.splits import goes_right, outside_range
 
 BLOCK_ROWS = 2048
@@ -23,13 +24,13 @@ PRIVATE_NODES = 2**14  # later nodes are added to straight, with atomics
 
 
 class TopSplit(NamedTuple):
-    """Bytes, so that the compiler keeps a row to a byte."""
+    """Narrow fields, so that the compiler keeps a row to a byte."""
 
     feature: Int32
     place: Byte
     left_place: Byte
     first_bin: Byte
-    span: Byte
+    span: Short
     set_rule: int  # 0 for a threshold
 
 
@@ -60,7 +61,9 @@ def _list_top(nodes: Array, node_at: Array, top: Array) -> Array:
         node = nodes[node_at[place]]
         if node.left != node_at[place]:
             rule = node.rule
-            top[count] = TopSplit(node.feature, place, 2 * count + 1, rule, rule >> 8, min(rule, 0))
+            top[count] = TopSplit(
+                node.feature, place, 2 * count + 1, rule, rule >> 16, min(rule, 0)
+            )
             node_at[2 * count + 1], node_at[2 * count + 2] = node.left, node.left + 1
             count, cost = count + 1, cost + (SET_COST if rule < 0 else 1)
         place += 1
@@ -68,9 +71,9 @@ def _list_top(nodes: Array, node_at: Array, top: Array) -> Array:
 
 
 def _take_threshold(split: TopSplit, column: Array, places: Array) -> None:
-    _, place, left_place, first_bin, span, _ = split
+    (_, place, left_place, first_bin, span, _), mask = split, (1 << 8 * item_bytes(column)) - 1
     for index in range(len(places)):
-        child = left_place + int(outside_range(first_bin, span, column[index]))
+        child = left_place + int(outside_range(first_bin, span, column[index], mask))
         places[index] = select(places[index] == place, child, places[index])
 
 
@@ -108,16 +111,44 @@ def _walk_down(nodes: Array, bins: Any, start: int, leaves: Array, walking: Arra
         count = remaining
 
 
-def sum_leaves(
-    task: int, worker: int, layout: Any, growth: Growth, n_parts: int, scratch: LeafScratch
-) -> None:
-    (output, part), gradients, trees = divmod(task, n_parts), growth.gradients, growth.trees
-    derivatives, scales = gradients.derivatives[output], gradients.scales[output]
-    nodes, leaf_of_row, sums = trees.nodes[output], trees.leaf_of_row[output], trees.sums[output]
-    private = scratch.sums[worker][0 : 2 * min(trees.sizes[output], PRIVATE_NODES)]
+def _cleared_sums(trees: Trees, output: int, scratch: Array) -> Array:
+    private = scratch[0 : 2 * min(trees.sizes[output // trees.width], PRIVATE_NODES)]
     for index in range(len(private)):
         private[index] = 0
-    node_at = scratch.nodes[worker]
+    return private
+
+
+def _add_rows(
+    leaves: Array, derivatives: Array, scales: Scales, private: Array, sums: Array
+) -> None:
+    for index in range(len(leaves)):
+        leaf, units = leaves[index], fine_units(derivatives[index], scales)
+        if leaf < PRIVATE_NODES:
+            add_pair(private, 2 * leaf, units.gradient, units.hessian)
+        else:
+            atomic_add(sums, 2 * leaf, units.gradient)
+            atomic_add(sums, 2 * leaf + 1, units.hessian)
+
+
+def _hand_in(private: Array, sums: Array) -> None:
+    for index in range(len(private)):
+        if private[index]:
+            atomic_add(sums, index, private[index])
+
+
+def find_leaves(
+    task: int,
+    worker: int,
+    layout: Any,
+    gradients: Gradients,
+    trees: Trees,
+    n_parts: int,
+    scratch: LeafScratch,
+) -> None:
+    output, part = divmod(task, n_parts)
+    derivatives, scales = gradients.derivatives[output], gradients.scales[output]
+    nodes, leaf_of_row, sums = trees.nodes[output], trees.leaf_of_row[output], trees.sums[output]
+    private, node_at = _cleared_sums(trees, output, scratch.sums[worker]), scratch.nodes[worker]
     top = _list_top(nodes, node_at, scratch.top[worker])
     first, stop = share(len(derivatives), part, n_parts)
     for start in range(first, stop, BLOCK_ROWS):
@@ -129,13 +160,16 @@ def sum_leaves(
         for index in range(len(leaves)):
             leaves[index] = node_at[places[index]]
         _walk_down(nodes, layout.bins, start, leaves, scratch.walking[worker])
-        for index in range(len(leaves)):
-            leaf, units = leaves[index], fine_units(derivatives[start + index], scales)
-            if leaf < PRIVATE_NODES:
-                add_pair(private, 2 * leaf, units.gradient, units.hessian)
-            else:
-                atomic_add(sums, 2 * leaf, units.gradient)
-                atomic_add(sums, 2 * leaf + 1, units.hessian)
-    for index in range(len(private)):
-        if private[index]:
-            atomic_add(sums, index, private[index])
+        _add_rows(leaves, derivatives[start:stop], scales, private, sums)
+    _hand_in(private, sums)
+
+
+def sum_leaves(
+    task: int, worker: int, gradients: Gradients, trees: Trees, n_parts: int, scratch: Array
+) -> None:
+    output, part = divmod(task, n_parts)
+    start, stop = share(trees.leaf_of_row.shape[1], part, n_parts)
+    private, sums = _cleared_sums(trees, output, scratch[worker]), trees.sums[output]
+    leaves, derivatives = trees.leaf_of_row[output // trees.width], gradients.derivatives[output]
+    _add_rows(leaves[start:stop], derivatives[start:stop], gradients.scales[output], private, sums)
+    _hand_in(private, sums)

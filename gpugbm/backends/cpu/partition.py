@@ -40,7 +40,9 @@ def partition_node(entries: Array, bins: Bins, node: Node, out: Array) -> int:
     """The mask changes nothing, but shows the compiler that the second loop has no set to test."""
     if node.rule < 0:
         return partition(entries, ByNode(bins, node), out)
-    return partition(entries, ByNode(bins, Node(node.left, node.feature, node.rule & 0xFFFF)), out)
+    return partition(
+        entries, ByNode(bins, Node(node.left, node.feature, node.rule & 0xFFFFFFFF)), out
+    )
 
 
 def partition_shared(

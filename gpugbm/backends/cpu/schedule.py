@@ -4,7 +4,7 @@ Large nodes are opened by the whole team, a *step* at a time: partition, histogr
 ones wait until there are enough to give each thread whole subtrees.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpugbm.backends.cpu.subtree import NO_NODE, Branch, children_of, settle
 from gpugbm.backends.protocol import Growth
@@ -22,7 +22,7 @@ class Schedule(NamedTuple):
     large: Array  # Branch: a stack of split nodes for the team
     small: Array  # Branch: split nodes for one thread each, the largest first
     free: Array  # a stack of unused pool slots
-    opening: Array  # Branch: this step's parents. NO_NODE stands above a root.
+    opening: Array  # Branch: this step's parents. The number ~n stands above node n alone.
     cursors: Array  # (opening, 8): see `partition_shared`
     first_parts: Array  # (opening + 1,): a child's rows are summed in parts, a slot each
     parts: Array  # (parts, 2): the position in `opening`, and the slot
@@ -34,12 +34,14 @@ class Schedule(NamedTuple):
 
 def opened_children(growth: Growth, schedule: Schedule, position: int) -> tuple[Branch, Branch]:
     parent, slot = schedule.opening[position], schedule.parts[schedule.first_parts[position], 1]
-    if parent.node == NO_NODE:
-        return Branch(parent.output, 0, 0, parent.begin, parent.end, slot), parent
+    if parent.node < 0:
+        return Branch(
+            parent.output, ~parent.node, parent.depth, parent.begin, parent.end, slot
+        ), parent
     return children_of(growth.trees, parent, schedule.cursors[position, 0], slot)
 
 
-def _release(schedule: Schedule, slot: int) -> None:
+def release(schedule: Schedule, slot: int) -> None:
     schedule.free[schedule.counts[N_FREE]] = slot
     schedule.counts[N_FREE] += 1
 
@@ -58,23 +60,24 @@ def _enqueue(schedule: Schedule, branch: Branch) -> None:
     counts[N_SMALL] += 1
 
 
-def _collect(growth: Growth, schedule: Schedule) -> None:
-    """Take in the results of the last step or the last subtrees."""
+def collect(growth: Growth, schedule: Schedule, keep: Any, keeper: Any) -> None:
+    """Take in the last step or the last subtrees. `keep(keeper, branch)` gets the nodes to open."""
     counts = schedule.counts
     for position in range(counts[N_SUBTREES]):
-        _release(schedule, schedule.small[position].slot)
+        release(schedule, schedule.small[position].slot)
     for position in range(counts[N_OPENING]):
         for part in range(schedule.first_parts[position] + 1, schedule.first_parts[position + 1]):
-            _release(schedule, schedule.parts[part, 1])
+            release(schedule, schedule.parts[part, 1])
         children = opened_children(growth, schedule, position)
-        for child in range(1 if children[1].node == NO_NODE else 2):
+        # The smaller child comes last, and so is opened first.
+        for child in range(int(children[1].node >= 0), -1, -1):
             best = no_split()
             for run in range(schedule.splits.shape[1]):
                 best = better_split(best, schedule.splits[position, run, child])
             if settle(growth, children[child], best):
-                _enqueue(schedule, children[child])
+                keep(keeper, children[child])
             else:
-                _release(schedule, children[child].slot)
+                release(schedule, children[child].slot)
     counts[N_SUBTREES] = counts[N_OPENING] = 0
 
 
@@ -97,7 +100,7 @@ def _choose_parents(schedule: Schedule, cursors: Array) -> int:
     return count
 
 
-def _divide_into_parts(schedule: Schedule, count: int) -> None:
+def divide_into_parts(schedule: Schedule, count: int) -> None:
     counts, total_rows, part = schedule.counts, 0, 0
     for position in range(count):
         total_rows += schedule.opening[position].end - schedule.opening[position].begin
@@ -120,10 +123,10 @@ def _divide_into_parts(schedule: Schedule, count: int) -> None:
 def plan(task: int, worker: int, growth: Growth, schedule: Schedule) -> None:
     """Set up a step, or else a batch of subtrees. With neither, the round's trees are grown."""
     counts = schedule.counts
-    _collect(growth, schedule)
+    collect(growth, schedule, _enqueue, schedule)
     counts[N_OPENING] = _choose_parents(schedule, growth.gradients.cursors)
     if counts[N_OPENING]:
-        _divide_into_parts(schedule, counts[N_OPENING])
+        divide_into_parts(schedule, counts[N_OPENING])
     elif counts[N_SMALL]:
         counts[N_SUBTREES], counts[N_SMALL] = counts[N_SMALL], 0
     else:

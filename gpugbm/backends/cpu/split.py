@@ -20,9 +20,9 @@ from gpugbm.compiler.primitives import (
 )
 from gpugbm.maths.candidates import Candidates, Salts, allowed_bins
 from gpugbm.maths.categories import ORDER_WORDS, category_split
+from gpugbm.maths.counts import Census, counted_range
 from gpugbm.maths.fixed_point import Sums
 from gpugbm.maths.splits import (
-    BINS,
     NO_MERIT,
     Split,
     beats,
@@ -38,8 +38,6 @@ from gpugbm.maths.splits import (
 CELL, RANK, LENGTH, DIRECTION, GRADIENT, HESSIAN, QUEUE_WORDS = range(0, 7 * LANES, LANES)
 SCRATCH_WORDS = 8 * LANES + ORDER_WORDS
 
-# A short run reads on while the longest lasts, so a histogram needs this many words after it.
-OVERRUN = BINS * LINE
 SHORT_BINS = 48  # features with no more than this are queued together
 
 
@@ -67,7 +65,10 @@ def _queued(queue: Array, field: int) -> Lanes:
 
 
 def _scan(histogram: Array, queue: Array, judge: Any, leader: Leader) -> Leader:
-    """Try every threshold of the queued runs, and empty the queue."""
+    """Try every threshold of the queued runs, and empty the queue.
+
+    A short run reads on while the longest lasts, so the pool has a group's room after its end.
+    """
     cells, lengths, longest = _queued(queue, CELL), _queued(queue, LENGTH), 0
     for lane in range(LANES):
         longest, queue[LENGTH + lane] = max(longest, lengths[lane]), 0
@@ -101,7 +102,7 @@ def _enqueue(
 
 
 def _best_threshold(
-    search: Search, starts: Array, histogram: Array, first: int, stop: int
+    search: Search, starts: Array, histogram: Array, census: Census | None, first: int, stop: int
 ) -> Leader:
     candidates, queue, leader, n_queued = search.candidates, search.scratch, Leader(NO_MERIT, 0), 0
     for lane in range(LANES):
@@ -115,9 +116,14 @@ def _best_threshold(
             cell, high = first_cell(starts, feature), min(high, n_bins - 1)
             any_missing = histogram[cell] | histogram[cell + 1] != 0
             for missing_left in range(1 + int(any_missing) if low <= high else 0):
-                _enqueue(
-                    queue, n_queued, histogram, cell, rank_of(feature, missing_left, low), high
-                )
+                begin, end = low, high
+                if census is not None:
+                    begin, end = counted_range(histogram, census, cell, LINE, n_bins, missing_left)
+                    begin, end = max(begin, low), min(end, high)
+                    if begin > end:
+                        continue
+                rank = rank_of(feature, missing_left, begin)
+                _enqueue(queue, n_queued, histogram, cell, rank, end)
                 queue[DIRECTION + n_queued] = search.judge.direction(feature)
                 n_queued = (n_queued + 1) % LANES
                 if n_queued == 0:
@@ -125,13 +131,15 @@ def _best_threshold(
     return _scan(histogram, queue, search.judge, leader)
 
 
-def _best_set(search: Search, starts: Array, histogram: Array, first: int, stop: int) -> Split:
+def _best_set(
+    search: Search, starts: Array, histogram: Array, census: Census | None, first: int, stop: int
+) -> Split:
     candidates, order = search.candidates, search.scratch[QUEUE_WORDS : len(search.scratch)]
     best = no_split()
     for feature in range(first, stop):
         if candidates.categorical[feature] and _allowed_bins(search, feature)[1]:
-            cells = histogram[first_cell(starts, feature) : len(histogram)]
-            split = category_split(cells, LINE, candidates, feature, search.judge, order)
+            cell, judge = first_cell(starts, feature), search.judge
+            split = category_split(histogram, census, cell, LINE, candidates, feature, judge, order)
             best = better_split(best, split)
     return best
 
@@ -142,15 +150,20 @@ def node_total(candidates: Candidates, starts: Array, histogram: Array, group: i
 
 
 def best_split(
-    search: Search, starts: Array, histogram: Array, first_group: int, stop_group: int
+    search: Search,
+    starts: Array,
+    histogram: Array,
+    census: Census | None,
+    first_group: int,
+    stop_group: int,
 ) -> Split:
     """The best split among some groups of features. `starts` has every group's first line."""
     n_bins, first = search.candidates.n_bins, first_group * GROUP
     stop = min(stop_group * GROUP, len(n_bins))
     if not can_split(search.judge.total.hessian, search.judge.scales):
         return no_split()
-    merit, rank = _best_threshold(search, starts, histogram, first, stop)
-    by_set = _best_set(search, starts, histogram, first, stop)
+    merit, rank = _best_threshold(search, starts, histogram, census, first, stop)
+    by_set = _best_set(search, starts, histogram, census, first, stop)
     if not beats(merit, rank, by_set.merit, by_set.rank):
         return by_set
     feature, missing_left, last_bin = unrank(rank)

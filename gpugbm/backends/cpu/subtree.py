@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from gpugbm.backends.cpu.counts import add_counts, group_counts
 from gpugbm.backends.cpu.histogram import Scratch, add_cells, group_cells
 from gpugbm.backends.cpu.layouts import Layout, groups_of, slab_count
 from gpugbm.backends.cpu.partition import partition_node
@@ -11,6 +12,7 @@ from gpugbm.backends.protocol import Growth
 from gpugbm.backends.trees import Trees, apply_split
 from gpugbm.compiler.arguments import Array
 from gpugbm.maths.candidates import Salts
+from gpugbm.maths.counts import Tally, census_of
 from gpugbm.maths.splits import Split, better_split, no_split
 
 NO_NODE = -1
@@ -52,13 +54,21 @@ def children_of(trees: Trees, parent: Branch, middle: int, slot: int) -> tuple[B
 
 def settle(growth: Growth, branch: Branch, split: Split) -> bool:
     """Apply a node's best split. True if its children need searching in turn."""
+    if growth.trees.nodes[branch.output, branch.node].left != branch.node:
+        return True  # its histogram was dropped, and has been built again
     scales = growth.gradients.scales[branch.output]
     fertile = apply_split(growth.trees, branch.output, branch.node, split, scales, growth.rules)
     return fertile and branch.depth + 1 < growth.max_depth
 
 
 def build_slab(
-    shop: Workshop, worker: int, output: int, entries: Array, slab: int, slot: int
+    shop: Workshop,
+    tally: Tally | None,
+    worker: int,
+    output: int,
+    entries: Array,
+    slab: int,
+    slot: int,
 ) -> None:
     """Set one slab of a histogram to the sums over `entries`."""
     gradients, histogram = shop.growth.gradients, shop.pool[slot]
@@ -69,29 +79,54 @@ def build_slab(
     scratch = Scratch(shop.scratch.packed[worker], shop.scratch.block[worker])
     derivatives, scales = gradients.derivatives[output], gradients.scales[output]
     shop.layout.add_rows(slab, entries, derivatives, scales, scratch, histogram)
+    if tally is not None:
+        counts = group_counts(tally, slot, shop.layout.group_starts, first, stop)
+        for index in range(len(counts)):
+            counts[index] = 0
+        shop.layout.count_rows(slab, entries, scratch, tally.counts[slot])
 
 
 def search_children(
-    shop: Workshop, worker: int, children: tuple[Branch, Branch], first: int, stop: int, best: Array
+    shop: Workshop,
+    tally: Tally | None,
+    worker: int,
+    children: tuple[Branch, Branch],
+    first: int,
+    stop: int,
+    best: Array,
 ) -> None:
     """Turn some groups of the parent's histogram into the large child's, and improve on `best`."""
     (small, large), starts, growth = children, shop.layout.group_starts, shop.growth
     scales = growth.gradients.scales[small.output]
-    for child in range(1 if large.node == NO_NODE else 2):
+    for child in range(1 if large.node < 0 else 2):
         branch = large if child else small
         histogram = shop.pool[branch.slot]
         if child:
             built = group_cells(starts, shop.pool[small.slot], first, stop)
             add_cells(group_cells(starts, histogram, first, stop), built, -1)
+            if tally is not None:
+                add_counts(tally, large.slot, small.slot, starts, first, stop, -1)
         salts = Salts(scales.salt, growth.trees.salts[branch.output, branch.node])
         total = node_total(growth.candidates, starts, histogram, first)
         judge = growth.rules.judge(branch.output, branch.node, total, scales)
         search = Search(growth.candidates, salts, judge, shop.search_scratch[worker])
-        best[child] = better_split(best[child], best_split(search, starts, histogram, first, stop))
+        if tally is None:
+            split = best_split(search, starts, histogram, None, first, stop)
+        else:
+            split = best_split(
+                search, starts, histogram, census_of(tally, branch.slot), first, stop
+            )
+        best[child] = better_split(best[child], split)
 
 
 def grow_subtree(
-    task: int, worker: int, shop: Workshop, roots: Array, stacks: Array, splits: Array
+    task: int,
+    worker: int,
+    shop: Workshop,
+    tally: Tally | None,
+    roots: Array,
+    stacks: Array,
+    splits: Array,
 ) -> None:
     """Grow everything below `roots[task]`, a node that is already split.
 
@@ -113,9 +148,9 @@ def grow_subtree(
         entries = entries_of(growth.gradients, small, small.depth)
         best[0] = best[1] = no_split()
         for slab in range(slab_count(shop.layout)):
-            build_slab(shop, worker, small.output, entries, slab, small.slot)
+            build_slab(shop, tally, worker, small.output, entries, slab, small.slot)
             first, stop = groups_of(shop.layout, slab)
-            search_children(shop, worker, (small, large), first, stop, best)
+            search_children(shop, tally, worker, (small, large), first, stop, best)
         for child in range(1, -1, -1):
             branch = large if child else small
             fertile = settle(growth, branch, best[child])

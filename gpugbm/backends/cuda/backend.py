@@ -17,7 +17,8 @@ from gpugbm.backends.cuda.grow import Grower
 from gpugbm.backends.cuda.launch import Launch
 from gpugbm.backends.cuda.transfer import upload_chunks
 from gpugbm.backends.gradients import Examples, Gradients
-from gpugbm.backends.protocol import BinningPass, Dataset, Growth, Step, blocks_for
+from gpugbm.backends.protocol import Binned, BinningPass, Growth, Step, blocks_for
+from gpugbm.backends.trees import Trees
 from gpugbm.compiler.arguments import Array
 from gpugbm.forest import Routes
 from gpugbm.objectives import Objective
@@ -116,7 +117,7 @@ class CudaBackend:
     def bin_rows(self, table: Table, kept_rows: Array, work: BinningPass) -> None:
         for first, matrix, rows in self._chunks(table, kept_rows):
             shape = work.bins.rows.shape[1], len(rows) or matrix.n_rows
-            self.each(bins.bin_eight, shape, matrix, rows, first, work)()
+            self.each(bins.bin_word, shape, matrix, rows, first, work)()
 
     def _parts(self, n_tasks: int, n_rows: int, threads: int) -> int:
         """Blocks for each of some passes over the rows, enough to fill the card."""
@@ -125,7 +126,7 @@ class CudaBackend:
 
     def differentiate(self, objective: Objective, examples: Examples, out: Gradients) -> Step:
         n_members = len(examples.scores) // examples.n_outputs
-        n_parts = self._parts(n_members, len(examples.targets), gradients.THREADS)
+        n_parts = self._parts(n_members, examples.scores.shape[1], gradients.THREADS)
         return Launch(
             gradients.differentiate,
             n_members * n_parts,
@@ -145,17 +146,19 @@ class CudaBackend:
             shared=partition.SHARED_BYTES,
         )
 
-    def grow(self, data: Dataset, growth: Growth) -> Sequence[Step]:
-        n_outputs, n_rows = growth.gradients.derivatives.shape
+    def grow(self, data: Binned, growth: Growth) -> Sequence[Step]:
+        return Grower(self._card, data, growth).steps()
+
+    def sum_leaves(self, data: Binned, gradients: Gradients, trees: Trees) -> Step:
+        n_outputs, n_rows = gradients.derivatives.shape
         n_parts = self._parts(n_outputs, n_rows, leaves.THREADS)
-        sum_leaves = Launch(
+        return Launch(
             leaves.sum_leaves,
             n_outputs * n_parts,
             leaves.THREADS,
-            *(data.bins, growth.gradients, growth.trees, n_parts),
+            *(data.bins if trees.width == 1 else None, gradients, trees, n_parts),
             shared=leaves.SHARED_BYTES,
         )
-        return [*Grower(self._card, data, growth).steps(), sum_leaves]
 
     def predict(self, table: Table, routes: Routes, trees: range, record: Any, out: Array) -> None:
         n_shared = min(routes.probes.shape[0], predict.MOST_SHARED_PROBES)

@@ -8,6 +8,7 @@ from gpugbm.backends.cuda.warps import lane_index, warp_max
 from gpugbm.backends.gradients import (
     Examples,
     Gradients,
+    derivatives_at,
     magnitude,
     row_weight,
     sampling_salt,
@@ -21,7 +22,8 @@ from gpugbm.compiler.primitives import (
     shared_array,
     thread_index,
 )
-from gpugbm.objectives.objective import Place, empty_summary
+from gpugbm.maths.fixed_point import Derivatives
+from gpugbm.objectives.objective import empty_summary
 
 THREADS = 256
 SHARED_PER_OUTPUT = 8
@@ -35,18 +37,21 @@ def _differentiate_row(
     out: Gradients,
     peaks: Array,
 ) -> None:
-    """A thread past the last row repeats it, so as to stay for the shuffles."""
+    """A thread past the last row stays, for the shuffles."""
     (summarise, derivatives), first = functions, member * examples.n_outputs
-    inside, row = row < len(examples.targets), min(row, len(examples.targets) - 1)
+    inside, row = row < examples.scores.shape[1], min(row, examples.scores.shape[1] - 1)
     weight = row_weight(examples, member, sampling_salt(examples, member), row)
     summary = empty_summary()
     for output in range(first, first + examples.n_outputs):
         summary = summarise(summary, examples.scores[output, row])
     for output in range(first, first + examples.n_outputs):
-        score, target = examples.scores[output, row], examples.targets[row]
-        place = Place(row, output - first, summary, examples.constants)
-        values = weighted(derivatives(score, target, place), weight)
+        values = Derivatives(0.0, 0.0)
         if inside:
+            score, given = examples.scores[output, row], out.derivatives[output, row]
+            plain = derivatives_at(
+                derivatives, examples, output - first, row, score, summary, given
+            )
+            values = weighted(plain, weight)
             out.derivatives[output, row] = values
         top_gradient = warp_max(magnitude(values.gradient) >> 32)
         top_hessian = warp_max(magnitude(values.hessian) >> 32)
@@ -67,7 +72,7 @@ def differentiate(
     for index in range(thread_index(), len(peaks), THREADS):
         peaks[index] = 0
     barrier()
-    for first in range(part * THREADS, len(examples.targets), n_parts * THREADS):
+    for first in range(part * THREADS, examples.scores.shape[1], n_parts * THREADS):
         _differentiate_row(functions, examples, member, first + thread_index(), out, peaks)
     barrier()
     for index in range(thread_index(), len(peaks), THREADS):

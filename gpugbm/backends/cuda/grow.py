@@ -1,7 +1,8 @@
 """Growing a round's trees on the GPU, level by level, all outputs at once.
 
 While every level's histograms fit the pool, the launches are the same for any tree, and the host
-never waits. A deeper level costs one wait, to learn its real width.
+never waits. A deeper level, or one that few trees reach, costs one wait, to learn its real width.
+A best-first tree is grown ahead in the same way, and culled after each level.
 """
 
 from collections.abc import Iterator
@@ -10,14 +11,16 @@ from functools import partial
 import cupy
 import numpy as np
 
-from gpugbm.backends.cuda import histogram, partition, sparse, split
+from gpugbm.backends.best_first import make_selection
+from gpugbm.backends.cuda import counts, histogram, partition, sparse, split
 from gpugbm.backends.cuda.bins import GROUP
 from gpugbm.backends.cuda.cards import Card, free_bytes
-from gpugbm.backends.cuda.launch import Launch, each
-from gpugbm.backends.cuda.levels import Family, Frontier, Level, Pool, Queue, Stretch
-from gpugbm.backends.protocol import Dataset, Growth, Step, blocks_for
+from gpugbm.backends.cuda.launch import Launch, chain, each, each_alone
+from gpugbm.backends.cuda.levels import Family, Frontier, Level, Pool, Queue, Stretch, cull_level
+from gpugbm.backends.protocol import Binned, Growth, Step, blocks_for
 from gpugbm.compiler.arguments import Records
 from gpugbm.compiler.primitives import WARP
+from gpugbm.maths.counts import Tally
 from gpugbm.maths.fixed_point import Sums
 from gpugbm.maths.splits import Split
 from gpugbm.tables.bins import SparseBins, group_starts
@@ -26,6 +29,7 @@ from gpugbm.tables.bins import SparseBins, group_starts
 POOL_BYTES = 8 << 30
 STRETCHES_PER_MULTIPROCESSOR = 12
 LEAST_STRETCH_ROWS = 2048
+USUAL_EXTRA_LEVELS = 3  # beyond those of a balanced tree
 
 
 def _queue(capacity: int, stretch_rows: int) -> Queue:
@@ -39,15 +43,20 @@ def _pool(n_slots: int, starts: np.ndarray) -> Pool:
 
 
 class Grower:
-    def __init__(self, card: Card, data: Dataset, growth: Growth) -> None:
+    def __init__(self, card: Card, data: Binned, growth: Growth) -> None:
         self._bins, self._growth = data.bins, growth
         (n_outputs, capacity), n_rows = growth.trees.nodes.shape, len(data.targets)
         lines = group_starts(data.features, GROUP)
         self._n_outputs, self._n_entries = n_outputs, n_outputs * n_rows
         self._n_groups = n_groups = len(lines) - 1
         self._n_tiles = 1 if isinstance(data.bins, SparseBins) else blocks_for(n_groups, 2)
-        # The most pairs of siblings that a tree can have at each depth.
-        self._widths = [max(min(2**depth, n_rows) // 2, 1) for depth in range(growth.max_depth)]
+        most_leaves = min(growth.max_leaves or n_rows, n_rows)
+        self._n_usual_levels = most_leaves.bit_length() + USUAL_EXTRA_LEVELS
+        # Under `max_leaves`, a level also holds the children of culled splits.
+        self._widest = max(min(growth.max_leaves or n_rows, n_rows // 2), 1)
+        self._deep_levels: dict[tuple[int, int, int], Step] = {}
+        self._selection = make_selection(cupy, growth.trees, growth.max_leaves)
+        last = growth.max_depth - 1
 
         starts = np.zeros((growth.max_depth + 1, n_outputs), np.int32)
         starts[1] = 1
@@ -58,11 +67,15 @@ class Grower:
             growth.gradients.cursors,
         )
         budget = min(POOL_BYTES, free_bytes(card.number) // 2)
-        unit_bytes = 2 * int(lines[-1]) * GROUP * 16
-        self._max_units = min(max(budget // (2 * unit_bytes), 1), n_outputs * self._widths[-1])
+        unit_bytes = 2 * int(lines[-1]) * GROUP * (20 if growth.least_rows > 1 else 16)
+        self._max_units = min(max(budget // (2 * unit_bytes), 1), n_outputs * self._width(last))
         self._pools = [  # for even and for odd depths
-            _pool(2 * min(self._max_units, n_outputs * max(widths, default=1)), lines)
-            for widths in (self._widths[::2], self._widths[1::2])
+            _pool(2 * min(self._max_units, n_outputs * self._width(deepest)), lines)
+            for deepest in (last - last % 2, last - (last + 1) % 2)
+        ]
+        self._tallies = [
+            Tally(cupy.empty(pool.cells.shape, np.int32), growth.least_rows)
+            for pool in self._pools * (growth.least_rows > 1)
         ]
         self._splits = Records.empty(cupy, Split, 2 * self._max_units, n_groups)
 
@@ -70,31 +83,43 @@ class Grower:
         fair = self._n_entries * self._n_tiles // wanted
         stretch_rows = min(max(fair, LEAST_STRETCH_ROWS), histogram.MAX_STRETCH_ROWS)
         self._to_sum = _queue(self._n_entries // stretch_rows + 2 * self._max_units, stretch_rows)
-        most_stretches = self._partition_blocks(self._widths[-1])
+        most_stretches = self._partition_blocks(self._width(last))
         self._to_partition = _queue(most_stretches, partition.STRETCH_ROWS)
+
+    def _width(self, depth: int) -> int:
+        """The most pairs of siblings that a tree can have at a depth."""
+        return min(2 ** min(max(depth - 1, 0), 31), self._widest)
 
     def steps(self) -> list[Step]:
         steps: list[Step] = []
         parent_width = 0
-        for depth, width in enumerate(self._widths):
-            if self._n_outputs * width > self._max_units:
+        for depth in range(self._growth.max_depth):
+            width = self._width(depth)
+            if self._n_outputs * width > self._max_units or depth == self._n_usual_levels:
                 return [*steps, partial(self._grow_deep, depth, parent_width)]
             steps += self._level(depth, width, parent_width)
             parent_width = width
         return steps
 
     def _grow_deep(self, first_depth: int, parent_width: int) -> None:
-        for depth in range(first_depth, len(self._widths)):
+        for depth in range(first_depth, self._growth.max_depth):
             starts, stops = self._frontier.level_starts[depth : depth + 2].get()
             width = blocks_for(int((stops - starts).max()), 2)
             if width == 0:
                 return
-            for launch in self._level(depth, width, parent_width):
-                launch()
+            width = min(1 << (width - 1).bit_length(), self._width(depth))  # fewer graphs
+            if (shape := (depth, width, parent_width)) not in self._deep_levels:
+                self._deep_levels[shape] = chain(list(self._level(*shape)))
+            self._deep_levels[shape]()
             parent_width = width if self._n_outputs * width <= self._max_units else 0
 
     def _partition_blocks(self, width: int) -> int:
         return self._n_entries // partition.STRETCH_ROWS + 2 * self._n_outputs * width
+
+    def _summing_blocks(self, level: Level, n_slots: int) -> int:
+        """With subtraction only the smaller children are summed: at most half of the rows."""
+        share = 2 if level.parent_width else 1
+        return self._n_entries // (share * self._to_sum.stretch_rows) + n_slots // share
 
     def _level(self, depth: int, width: int, parent_width: int) -> Iterator[Launch]:
         n_units = self._n_outputs * width
@@ -102,9 +127,13 @@ class Grower:
             level = Level(depth, width, first, parent_width)
             n_slots = 2 * min(self._max_units, n_units - first)
             yield from self._histograms(level, n_slots)
+            yield from self._counts(level, n_slots) if self._tallies else ()
             # Workers that each hold some of the rows would add up their pools here.
             yield from self._search(level, n_slots)
-        if depth + 1 < len(self._widths):
+        if depth + 1 < self._growth.max_depth:
+            if 0 < self._growth.max_leaves <= 2 ** min(depth + 1, 62):
+                culling = self._frontier, depth, self._growth.trees, self._selection
+                yield each_alone(cull_level, self._n_outputs, *culling)
             yield Launch(
                 partition.partition,
                 self._partition_blocks(width),
@@ -122,9 +151,7 @@ class Grower:
             histogram.CLEAR_THREADS,
             *(self._frontier, level, pool, to_sum, self._to_partition),
         )
-        # With subtraction only the smaller children are summed: half the slots and rows at most.
-        share = 2 if level.parent_width else 1
-        n_stretches = self._n_entries // (share * to_sum.stretch_rows) + n_slots // share
+        n_stretches = self._summing_blocks(level, n_slots)
         arguments = to_sum, level.depth, bins, self._growth.gradients, pool
         if isinstance(bins, SparseBins):
             yield Launch(sparse.sum_sparse_histograms, n_stretches, sparse.THREADS, *arguments)
@@ -139,14 +166,33 @@ class Grower:
                 shared=histogram.SHARED_BYTES,
             )
 
+    def _counts(self, level: Level, n_slots: int) -> Iterator[Launch]:
+        own, parents = (self._tallies[depth % 2].counts for depth in (level.depth, level.depth + 1))
+        shape, n_blocks = (
+            (n_slots, own.shape[1]),
+            self._summing_blocks(level, n_slots) * self._n_tiles,
+        )
+        entries = self._growth.gradients.entries[level.depth % 2]
+        arguments = self._to_sum, entries, self._bins, self._pools[0].group_starts, own
+        yield each(counts.clear_count, shape, own)
+        if isinstance(self._bins, SparseBins):
+            yield Launch(counts.count_sparse_rows, n_blocks, counts.THREADS, *arguments)
+        else:
+            shared = counts.SHARED_BYTES
+            yield Launch(
+                counts.count_dense_rows, n_blocks, counts.THREADS, *arguments, shared=shared
+            )
+        yield each(counts.subtract_count, shape, self._frontier, level, own, parents)
+
     def _search(self, level: Level, n_slots: int) -> Iterator[Launch]:
         frontier, growth, splits = self._frontier, self._growth, self._splits
         pools = self._pools[level.depth % 2], self._pools[1 - level.depth % 2]
+        tally = self._tallies[level.depth % 2] if self._tallies else None
         yield Launch(
             split.search_groups,
             n_slots * self._n_groups,
             split.THREADS,
-            *(frontier, level, pools, growth, self._to_sum, splits),
+            *(frontier, level, pools, tally, growth, self._to_sum, splits),
             shared=split.SHARED_BYTES,
         )
         yield Launch(

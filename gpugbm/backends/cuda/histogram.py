@@ -1,19 +1,20 @@
 """Histograms of dense rows on the GPU.
 
 A block sums one stretch of rows over a *tile* of two groups, in shared memory, where only 32-bit
-atomics are native. The tile is (2, BINS, 32) words, so a feature is a bank. Two lanes share a
+atomics are native. The tile is (2, 256, 32) words, so a feature is a bank. Two lanes share a
 row, a group each, and the 16 pairs of a warp visit their features in different orders: no two
 lanes ever meet in a bank.
 
 Wide rows are added one 16-bit limb at a time. No limb exceeds 2**16, so MAX_STRETCH_ROWS of
-them fit an int32.
+them fit an int32. Two-byte bins fit no tile, and their rows seldom meet: they go straight to the
+pool.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.cuda.bins import GROUP
+from gpugbm.backends.cuda.bins import GROUP, bin_in_row
 from gpugbm.backends.cuda.levels import BUILT, Frontier, Level, Pool, Queue, child_in_slot, enqueue
 from gpugbm.backends.gradients import Gradients
 from gpugbm.compiler.arguments import Array
@@ -22,6 +23,7 @@ from gpugbm.compiler.primitives import (
     atomic_add,
     barrier,
     block_index,
+    item_bytes,
     load_16_bytes,
     pick_byte,
     select,
@@ -37,12 +39,12 @@ from gpugbm.maths.fixed_point import (
     narrow_units,
     search_units,
 )
-from gpugbm.maths.splits import BINS
+from gpugbm.maths.splits import BYTE_BINS
 from gpugbm.tables.bins import DenseBins
 
 THREADS = 512
 CLEAR_THREADS = 256
-PLANE = BINS * WARP
+PLANE = BYTE_BINS * WARP
 SHARED_BYTES = 2 * PLANE * 4
 MAX_STRETCH_ROWS = 30720
 MOST_DIRECT_ROWS = 96  # so few rows cost less in global atomics than clearing and flushing a tile
@@ -151,19 +153,18 @@ def _add_directly(
     out: Array,
     second: int,
     entries: Array,
-    rows: Array,
+    bins: DenseBins,
     first_group: int,
     gradients: Gradients,
     output: int,
 ) -> None:
     """A warp for each row, and a lane for each feature."""
     feature = thread_index() & (WARP - 1)
-    word = 2 * first_group + (feature >> 3)
-    if word < rows.shape[1]:
+    if first_group * GROUP + feature < len(bins.columns):
         for index in range(thread_index() >> 5, len(entries), THREADS // WARP):
             entry = entries[index]
             units = entry_units(entry, gradients.derivatives[output], gradients.scales[output])
-            found = rows[entry_row(entry), word] >> 8 * (feature & 7) & 255
+            found = bin_in_row(bins, entry_row(entry), first_group * GROUP + feature)
             cell = (feature >> 4) * second + 2 * (found * GROUP + (feature & 15))
             atomic_add(out, cell, units.gradient)
             atomic_add(out, cell + 1, units.hessian)
@@ -182,8 +183,8 @@ def sum_histograms(
     paired, thread = first_group + 1 < n_groups, thread_index()
     out = pool.words_from(slot, first_group)
     second = 2 * len(pool.group_cells(slot, first_group)) if paired else 0
-    if len(entries) <= MOST_DIRECT_ROWS:
-        _add_directly(out, second, entries, rows, first_group, gradients, output)
+    if len(entries) <= MOST_DIRECT_ROWS or item_bytes(bins.columns) > 1:
+        _add_directly(out, second, entries, bins, first_group, gradients, output)
         return
 
     # A last tile of one group gives every lane a row, and keeps two copies of the group.

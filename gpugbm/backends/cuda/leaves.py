@@ -27,11 +27,12 @@ def _add_in_halves(halves: Array, index: int, value: int) -> None:
     atomic_add(halves, 2 * index + 1, (value >> 32) + carry)
 
 
-def sum_leaves(bins: Bins, gradients: Gradients, trees: Trees, n_parts: int) -> None:
-    """`n_parts` blocks for each output."""
+def sum_leaves(bins: Bins | None, gradients: Gradients, trees: Trees, n_parts: int) -> None:
+    """`n_parts` blocks for each output. With no bins, each row's leaf is known already."""
     output, part = divmod(block_index(), n_parts)
     sums, scales = trees.sums[output], gradients.scales[output]
-    halves = shared_array(np.uint32, 4 * min(trees.sizes[output], SHARED_NODES))
+    tree = output // trees.width
+    halves = shared_array(np.uint32, 4 * min(trees.sizes[tree], SHARED_NODES))
     for index in range(thread_index(), len(halves), THREADS):
         halves[index] = 0
     barrier()
@@ -39,7 +40,10 @@ def sum_leaves(bins: Bins, gradients: Gradients, trees: Trees, n_parts: int) -> 
         part * THREADS + thread_index(), trees.leaf_of_row.shape[1], n_parts * THREADS
     ):
         units = fine_units(gradients.derivatives[output, row], scales)
-        leaf = trees.leaf_of_row[output, row] = find_leaf(trees.nodes[output], bins, row)
+        if bins is None:
+            leaf = trees.leaf_of_row[tree, row]
+        else:
+            leaf = trees.leaf_of_row[tree, row] = find_leaf(trees.nodes[tree], bins, row)
         if leaf < SHARED_NODES:
             _add_in_halves(halves, 2 * leaf, units.gradient)
             _add_in_halves(halves, 2 * leaf + 1, units.hessian)

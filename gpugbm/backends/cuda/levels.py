@@ -7,8 +7,10 @@ A root is the only child of its unit.
 
 from typing import NamedTuple
 
+from gpugbm.backends.best_first import Selection, first_splits, is_split
 from gpugbm.backends.cuda.bins import GROUP
 from gpugbm.backends.cuda.warps import lane_index
+from gpugbm.backends.trees import Trees
 from gpugbm.compiler.arguments import Array, Int32
 from gpugbm.compiler.primitives import WARP, atomic_add, shuffle
 
@@ -19,7 +21,7 @@ class Family(NamedTuple):
     parent: Int32
     begin: Int32
     end: Int32
-    unused: Int32
+    wanted: Int32  # 0 once the parent is known to be outside the best-first tree
 
 
 class Stretch(NamedTuple):
@@ -91,7 +93,9 @@ def child_in_slot(frontier: Frontier, level: Level, slot: int) -> Child:
     left = frontier.level_starts[level.depth, output] + 2 * position
     if left >= frontier.level_starts[level.depth + 1, output]:
         return Child(output, 0, 0, 0, BUILT)
-    parent, begin, end, _ = frontier.families[output, left >> 1]
+    parent, begin, end, wanted = frontier.families[output, left >> 1]
+    if not wanted:
+        return Child(output, 0, 0, 0, BUILT)
     middle = frontier.cursors[output, left - 1]
     parent_slot = BUILT
     if level.parent_width and side == int(middle - begin <= end - middle):  # the larger child
@@ -111,3 +115,24 @@ def enqueue(queue: Queue, child: Child, target: int) -> None:
         begin = child.begin + index * queue.stretch_rows
         end = min(begin + queue.stretch_rows, child.end)
         queue.stretches[first + index] = Stretch(child.output, target, begin, end)
+
+
+def _set_wanted(frontier: Frontier, draft: Trees, output: int, node: int, wanted: int) -> None:
+    pair = draft.nodes[output, node].left >> 1
+    parent, begin, end, _ = frontier.families[output, pair]
+    frontier.families[output, pair] = Family(parent, begin, end, wanted)
+
+
+def cull_level(
+    _: int, output: int, frontier: Frontier, depth: int, draft: Trees, selection: Selection
+) -> None:
+    """Stop below the level's splits that come too late. Deeper ones can only delay them more."""
+    first, limit = frontier.level_starts[depth, output], selection.taken.shape[1] - 1
+    if draft.sizes[output] <= 2 * limit + 1:
+        return
+    for node in range(first, frontier.level_starts[depth + 1, output]):
+        if is_split(draft, output, node):
+            _set_wanted(frontier, draft, output, node, 0)
+    taken = first_splits(draft, output, selection, limit)
+    for turn in range(len(taken)):
+        _set_wanted(frontier, draft, output, taken[turn], 1)

@@ -97,6 +97,8 @@ def partition(
         return
     output, index, begin, end = queue.stretches[block_index()]
     node = trees.nodes[output, index]
+    if not frontier.families[output, node.left >> 1].wanted:
+        return
     entries, out = buffers[depth & 1, output][begin:end], buffers[(depth + 1) & 1, output]
     cursors = frontier.cursors[output][node.left - 1 : node.left + 1]
     _part_stretch(entries, ByNode(bins, node), cursors, out)

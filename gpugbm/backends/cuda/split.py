@@ -33,9 +33,9 @@ from gpugbm.compiler.primitives import (
 from gpugbm.compiler.ptx import needs_registers
 from gpugbm.maths.candidates import Salts, allowed_bins
 from gpugbm.maths.categories import ORDER_WORDS, category_split
+from gpugbm.maths.counts import Census, Tally, census_of, counted_range
 from gpugbm.maths.fixed_point import Sums
 from gpugbm.maths.splits import (
-    BINS,
     MISSING_BIN,
     NO_MERIT,
     Split,
@@ -47,14 +47,18 @@ from gpugbm.maths.splits import (
 )
 
 # A thread scans one *segment* of one feature's bins.
-SEGMENT = 16
-THREADS = GROUP * BINS // SEGMENT
+SEGMENTS = 16
+THREADS = GROUP * SEGMENTS
 WARPS = THREADS // WARP
 MISSING_AT = 2 * THREADS  # in shared memory: the segments' sums, then these
 WINNERS_AT = MISSING_AT + 2 * GROUP
 ORDERS_AT = WINNERS_AT + 2 * WARPS
 ORDER_PITCH = ORDER_WORDS + 1  # keeps the features in different banks
 SHARED_BYTES = 8 * (ORDERS_AT + GROUP * ORDER_PITCH)
+
+
+# The bins that may end the left side, with missing values on the right and on the left.
+Ranges = tuple[tuple[int, int], tuple[int, int]]
 
 
 def _plus(first: Sums, second: Sums, sign: int) -> Sums:
@@ -71,8 +75,10 @@ def _unbeaten() -> Split:
 
 
 def _own_lines(cells: Array) -> tuple[int, int]:
-    first = (thread_index() >> 4) * SEGMENT
-    return first, min(first + SEGMENT, len(cells) // GROUP)
+    n_lines = len(cells) // GROUP
+    length = (n_lines + SEGMENTS - 1) // SEGMENTS
+    first = (thread_index() >> 4) * length
+    return first, min(first + length, n_lines)
 
 
 def _sum_segment(
@@ -97,36 +103,52 @@ def _posted_sums(shared: Array) -> tuple[Sums, Sums, Sums]:
     feature, segment = thread_index() & (GROUP - 1), thread_index() >> 4
     missing = total = _sums_at(shared, MISSING_AT + 2 * feature)
     earlier = Sums(0, 0)
-    for other in range(BINS // SEGMENT):
+    for other in range(SEGMENTS):
         sums = _sums_at(shared, 2 * (other * GROUP + feature))
         total, earlier = _plus(total, sums, 1), _plus(earlier, sums, int(other < segment))
     return missing, earlier, total
 
 
 def _scan_segment(
-    cells: Array, feature: int, low: int, high: int, missing: Sums, values: Sums, judge: Any
+    cells: Array, feature: int, ranges: Ranges, missing: Sums, values: Sums, judge: Any
 ) -> Split:
     """Float64 is slow on most cards, so empty bins, which only repeat a candidate, are skipped."""
+    low, high = max(ranges[0][0], ranges[1][0]), max(ranges[0][1], ranges[1][1])
     (first, stop), direction = _own_lines(cells), judge.direction(feature)
     best, best_rank, best_left = NO_MERIT, 0, values
     for last_bin in range(max(first, 1), min(stop, high + 1)):
         cell = cells[last_bin * GROUP + (feature & (GROUP - 1))]
         values = _plus(values, cell, 1)
-        if last_bin < low or (last_bin > low and cell.gradient | cell.hessian == 0):
+        if last_bin > low and cell.gradient | cell.hessian == 0:
             continue
         for missing_left in range(1 + int(missing.gradient | missing.hessian != 0)):
-            left, rank = (
-                _plus(values, missing, missing_left),
-                rank_of(feature, missing_left, last_bin),
-            )
+            begin, end = ranges[1] if missing_left else ranges[0]
+            if last_bin < begin or last_bin > end:
+                continue
+            left = _plus(values, missing, missing_left)
+            rank = rank_of(feature, missing_left, last_bin)
             merit = judge.merit(left.gradient, left.hessian, direction)
             if beats(merit, rank, best, best_rank):
                 best, best_rank, best_left = merit, rank, left
     return threshold_split(best, best_rank, best_left, missing, judge.total)
 
 
+def _counted_ranges(
+    histogram: Array, census: Census, first: int, n_bins: int, low: int, high: int
+) -> Ranges:
+    right = counted_range(histogram, census, first, 2 * GROUP, n_bins, 0)
+    left = counted_range(histogram, census, first, 2 * GROUP, n_bins, 1)
+    return (max(right[0], low), min(right[1], high)), (max(left[0], low), min(left[1], high))
+
+
 def _search_feature(
-    pool: Pool, slot: int, group: int, child: Child, growth: Growth, shared: Array
+    pool: Pool,
+    census: Census | None,
+    slot: int,
+    group: int,
+    child: Child,
+    growth: Growth,
+    shared: Array,
 ) -> Split:
     """This thread's best. One thread takes the whole of a categorical feature."""
     lane, candidates = thread_index() & (GROUP - 1), growth.candidates
@@ -137,14 +159,15 @@ def _search_feature(
     judge = growth.rules.judge(child.output, child.node, total, scales)
     if not (high and judge.allows(feature) and can_split(total.hessian, scales)):
         return split
+    words, first = pool.words[slot], 2 * (pool.group_starts[group] * GROUP + lane)
     if not candidates.categorical[feature]:
-        cells = pool.group_cells(slot, group)
-        split = _scan_segment(cells, feature, low, high, missing, earlier, judge)
+        cells, ranges = pool.group_cells(slot, group), ((low, high), (low, high))
+        if census is not None:
+            ranges = _counted_ranges(words, census, first, candidates.n_bins[feature], low, high)
+        split = _scan_segment(cells, feature, ranges, missing, earlier, judge)
     elif thread_index() < GROUP:
-        words = pool.words_from(slot, group)
         order = shared[ORDERS_AT + lane * ORDER_PITCH : len(shared)]
-        own = words[2 * lane : len(words)]
-        split = category_split(own, 2 * GROUP, candidates, feature, judge, order)
+        split = category_split(words, census, first, 2 * GROUP, candidates, feature, judge, order)
     return split if split.merit > NO_MERIT else _unbeaten()
 
 
@@ -165,6 +188,7 @@ def search_groups(
     frontier: Frontier,
     level: Level,
     pools: tuple[Pool, Pool],
+    tally: Tally | None,
     growth: Growth,
     summed: Queue,
     splits: Array,
@@ -183,7 +207,10 @@ def search_groups(
     )
     _sum_segment(cells, parent, sibling, child.parent_slot != BUILT, shared)
     barrier()
-    split = _search_feature(pool, slot, group, child, growth, shared)
+    if tally is None:
+        split = _search_feature(pool, None, slot, group, child, growth, shared)
+    else:
+        split = _search_feature(pool, census_of(tally, slot), slot, group, child, growth, shared)
     if _wins_block(split, shared):
         splits[slot, group] = split
 
@@ -195,7 +222,7 @@ def _settle(frontier: Frontier, child: Child, split: Split, growth: Growth, deep
     left = trees.nodes[child.output, child.node].left
     if left != child.node:
         end = child.end if fertile else child.begin
-        frontier.families[child.output, left >> 1] = Family(child.node, child.begin, end, 0)
+        frontier.families[child.output, left >> 1] = Family(child.node, child.begin, end, 1)
         frontier.cursors[child.output, left - 1] = child.begin
         frontier.cursors[child.output, left] = end
     return fertile

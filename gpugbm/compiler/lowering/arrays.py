@@ -16,7 +16,7 @@ from numba.extending import make_attribute_wrapper, models, register_model
 
 from gpugbm.compiler import primitives
 from gpugbm.compiler.arguments import record_dtype
-from gpugbm.compiler.lowering.registry import Call, lowers
+from gpugbm.compiler.lowering.registry import I64, Call, lowers
 
 
 def _widened(stored: types.Type) -> types.Type:
@@ -138,6 +138,11 @@ def _slice(call: Call, array: ir.Value, bounds: ir.Value) -> ir.Value:
 @lowers(len, types.int64, ArrayType)
 def _length(call: Call, array: ir.Value) -> ir.Value:
     return _shape(call, array)[0]
+
+
+@lowers(primitives.item_bytes, types.int64, ArrayType)
+def _item_bytes(call: Call, array: ir.Value) -> ir.Value:
+    return I64(call.signature.args[0].stored.bitwidth // 8)
 
 
 def _loaded_as(cells: ArrayType, offset: types.Type, dtype: types.NumberClass) -> types.Type:

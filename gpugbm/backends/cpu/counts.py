@@ -1,0 +1,54 @@
+"""Counting a node's rows in each bin on the CPU, for `min_samples_leaf`."""
+
+from gpugbm.backends.cpu.bins import GROUP, slab_rows
+from gpugbm.backends.cpu.histogram import BLOCK_ROWS, LOOKAHEAD, add_cells, add_four, first_cell
+from gpugbm.compiler.arguments import Array
+from gpugbm.compiler.primitives import prefetch
+from gpugbm.maths.counts import Tally
+from gpugbm.maths.fixed_point import entry_row
+from gpugbm.tables.bins import DenseBins, SparseBins
+
+
+def group_counts(tally: Tally, slot: int, group_starts: Array, first: int, stop: int) -> Array:
+    return tally.counts[slot][group_starts[first] * GROUP : group_starts[stop] * GROUP]
+
+
+def add_counts(
+    tally: Tally, slot: int, other: int, group_starts: Array, first: int, stop: int, sign: int
+) -> None:
+    added = group_counts(tally, other, group_starts, first, stop)
+    add_cells(group_counts(tally, slot, group_starts, first, stop), added, sign)
+
+
+def count_dense_rows(
+    bins: DenseBins, slab: int, group_starts: Array, entries: Array, offsets: Array, out: Array
+) -> None:
+    """`group_starts` has those of the slab's groups."""
+    rows, pitch = slab_rows(bins, slab)
+    for start in range(0, len(entries), BLOCK_ROWS):
+        count = min(BLOCK_ROWS, len(entries) - start)
+        for index in range(count):
+            offsets[index] = entry_row(entries[start + index]) * pitch
+        for group in range(len(group_starts) - 1):
+            own, counts = (
+                rows[group * GROUP : len(rows)],
+                out[group_starts[group] * GROUP : len(out)],
+            )
+            for index in range(count):
+                prefetch(own, offsets[index + LOOKAHEAD])
+                offset = offsets[index]
+                add_four(counts, own, offset, 0, 1)
+                add_four(counts, own, offset, 4, 1)
+
+
+def count_sparse_rows(bins: SparseBins, group_starts: Array, entries: Array, out: Array) -> None:
+    """All rows start in the zero bins, and a stored cell moves one."""
+    for feature in range(len(bins.zero_bins)):
+        out[first_cell(group_starts, feature) // 2 + bins.zero_bins[feature] * GROUP] = len(entries)
+    for index in range(len(entries)):
+        row = entry_row(entries[index])
+        for position in range(bins.row_starts[row], bins.row_starts[row + 1]):
+            feature = bins.features[position]
+            first = first_cell(group_starts, feature) // 2
+            out[first + bins.bins[position] * GROUP] += 1
+            out[first + bins.zero_bins[feature] * GROUP] -= 1

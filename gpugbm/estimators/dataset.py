@@ -1,0 +1,71 @@
+"""A table with its labels, which is converted, binned and uploaded once for many fits."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from gpugbm.estimators.inputs import Given, checked_source, checked_vector
+from gpugbm.fitting.memo import Memo
+
+
+class Dataset:
+    """Give it to `fit` or `cv` in place of X and y, or list it in `eval_set`.
+
+    The first fit bins it, on that fit's device. Later ones use those bins again, unless they differ
+    in what the bins depend on. The model is always the one that the arrays themselves would give,
+    provided that they are not changed in the meantime.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        groups: Any = None,
+        qid: Any = None,
+    ) -> None:
+        if y is None:
+            raise ValueError("a fit requires y to be passed, but the target y is None")
+        source = checked_source(X)
+        vectors = {"sample_weight": sample_weight, "y": y, "groups": groups, "qid": qid}
+        weights, y, groups, qid = (
+            checked_vector(values, name, source.n_rows) for name, values in vectors.items()
+        )
+        self.given, self.memo = Given(source, y, weights, offset, groups, qid), Memo()
+
+    def __repr__(self) -> str:
+        return (
+            f"Dataset({self.given.source.n_rows:,} rows, {self.given.source.n_columns:,} columns)"
+        )
+
+
+def training_set(X: Any, **labels: Any) -> Dataset:
+    if not isinstance(X, Dataset):
+        return Dataset(X, **labels)
+    if extra := [name for name, value in labels.items() if value is not None]:
+        raise ValueError(f"X is a Dataset, so give {extra[0]} when you make it")
+    return X
+
+
+def watched_sets(eval_set: Any, eval_qid: Any = None) -> list[Dataset]:
+    sets = list(eval_set) if isinstance(eval_set, Iterable) else [eval_set] * (eval_set is not None)
+    if not all(
+        isinstance(rows, Dataset) or (isinstance(rows, tuple | list) and len(rows) in (2, 3, 4))
+        for rows in sets
+    ):
+        raise ValueError(
+            "eval_set must be a list of (X, y), each perhaps with sample_weight and offset, "
+            "or of Datasets"
+        )
+    qids = [None] * len(sets) if eval_qid is None else list(eval_qid)
+    if len(qids) != len(sets):
+        raise ValueError(f"eval_qid must be a list of {len(sets)}: an array for each of eval_set")
+    watched = []
+    for index, (rows, qid) in enumerate(zip(sets, qids, strict=True)):
+        try:
+            is_made = isinstance(rows, Dataset)
+            watched.append(training_set(rows, qid=qid) if is_made else Dataset(*rows, qid=qid))
+        except ValueError as error:
+            raise ValueError(f"eval_set[{index}]: {error}") from None
+    return watched

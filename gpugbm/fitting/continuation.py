@@ -1,0 +1,90 @@
+"""Taking up a fitted model where it left off."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpugbm.backends.growth import leaf_width
+from gpugbm.backends.prediction import Predictor
+from gpugbm.backends.protocol import Binned, Labels, Progress
+from gpugbm.backends.trainer import first_scores
+from gpugbm.compiler.arguments import Array
+from gpugbm.fitting.folds import Rows
+from gpugbm.fitting.preparation import (
+    Labelled,
+    Task,
+    bin_training,
+    encode,
+    labelled,
+    learn_schema,
+    watched_table,
+)
+from gpugbm.forest import Forest
+from gpugbm.params import SCALAR_LEAVES, VECTOR_LEAVES, is_auto
+from gpugbm.tables.encodings import Categories
+from gpugbm.tables.matrix import Columns, Table
+from gpugbm.tables.schema import Schema
+
+
+class Earlier(NamedTuple):
+    schema: Schema
+    forest: Forest
+
+
+def _has_same_statistics(first: Schema, second: Schema) -> bool:
+    def described(schema: Schema) -> list[object]:
+        return [
+            (index, one.levels, np.asarray(one.statistics).tolist())
+            if isinstance(one, Categories)
+            else (index, one)
+            for index, one in schema.encodings.items()
+        ]
+
+    return first.names == second.names and described(first) == described(second)
+
+
+def _scores_so_far(task: Task, forest: Forest, table: Table, labels: Labels) -> Array:
+    """Offsets first and then tree by tree, as in training, so that the rounding is the same."""
+    backend, kept = task.backend, labels.kept_rows if len(labels.kept_rows) else slice(None)
+    scores = backend.xp.zeros((table.shape[0], forest.n_outputs), np.float64)
+    scores[kept] = first_scores(backend, task.objective, forest.base_scores.tolist(), labels).T
+    return backend.xp.ascontiguousarray(Predictor(backend, forest, table).scores(scores)[kept].T)
+
+
+def _tables(task: Task, schema: Schema, rows: Rows, first_share: float) -> tuple[Table, Table]:
+    """The features that the earlier trees read, and those that new ones may.
+
+    Target statistics can be had out of fold only for the very rows that they came from. Other rows
+    may overlap with those, and so would see their own targets: new trees do without them.
+    """
+    table, hidden = encode(task.backend, schema, task.training.source), schema.target_features()
+    if not hidden:
+        return table, table
+    relearnt, out_of_fold = learn_schema(task, rows, first_share)
+    if _has_same_statistics(relearnt, schema):
+        return out_of_fold, out_of_fold
+    return table, Columns(
+        [one * 0 if index in hidden else one for index, one in enumerate(table.arrays)]
+    )
+
+
+def resume(
+    task: Task, earlier: Earlier, rows: Rows, first_share: float, watched: list[Labelled]
+) -> Binned:
+    (schema, forest), backend = earlier, task.backend
+    if is_auto(task.parameters.n_estimators):
+        raise ValueError("init_model needs n_estimators: the number of rounds to add")
+    if leaf_width(task.parameters, task.objective, task.n_outputs) != forest.width:
+        needed = VECTOR_LEAVES if forest.width > 1 else SCALAR_LEAVES
+        raise ValueError(f'init_model\'s trees need multi_strategy="{needed}"')
+    read, trainable = _tables(task, schema, rows, first_share)
+    progress = Progress(
+        forest.n_rounds,
+        _scores_so_far(task, forest, read, task.training.labels),
+        [
+            _scores_so_far(task, forest, watched_table(backend, schema, index, one), one.labels)
+            for index, one in enumerate(watched)
+        ],
+    )
+    data = labelled(task, schema, bin_training(task, schema, trainable, rows.seed))
+    return data._replace(progress=progress)

@@ -1,0 +1,113 @@
+"""A user's loss, given by a function (y_true, raw score) -> (gradient, hessian)."""
+
+from collections.abc import Callable
+from functools import partial
+from types import FunctionType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gpugbm.compiler.arguments import Array, ArrayKind
+from gpugbm.compiler.ptx import kernel_ptx
+from gpugbm.maths.fixed_point import Derivatives
+from gpugbm.objectives.objective import (
+    QUERIES,
+    Device,
+    Objective,
+    Together,
+    given_derivatives,
+    no_start,
+)
+from gpugbm.objectives.user_code import portable_copy
+from gpugbm.params import CUSTOM
+
+Function = TypeVar("Function")
+
+
+def scalar_objective(function: Function) -> Function:
+    """Marks an objective that takes one row's two numbers, to be compiled for the device."""
+    if not isinstance(function, FunctionType):
+        raise TypeError(f"scalar_objective takes a plain Python function, not {function!r}")
+    vars(function)["takes_scalars"] = True
+    return function
+
+
+def _apply(output: int, row: int, function: Any, targets: Array, scores: Array, out: Array) -> None:
+    gradient, hessian = function(targets[output % len(targets), row], scores[output, row])
+    out[output, row] = Derivatives(gradient * 1.0, hessian * 1.0)
+
+
+def _probe(function: Any, numbers: Array, out: Array) -> None:
+    _apply(0, 0, function, numbers, numbers, out)
+
+
+def _compilable(function: FunctionType) -> FunctionType:
+    """It is tried for a GPU even where there is none, so that what runs here runs anywhere."""
+    try:
+        copy = portable_copy(function)
+        kernel_ptx(_probe, (copy, ArrayKind("d", 2), ArrayKind(Derivatives, 2)), 1)
+    except Exception as error:
+        cause = next(line for line in str(error).splitlines() if line and "pipeline" not in line)
+        raise TypeError(
+            f"the scalar objective {function.__name__} cannot be compiled: {cause}. "
+            "docs/objectives.md lists what it may use"
+        ) from error
+    return copy
+
+
+def _call_on_arrays(function: Any, device: Device, targets: Array, rows: Together) -> None:
+    n_outputs = len(rows.scores) // rows.n_members
+    for first in range(0, len(rows.scores), n_outputs):
+        own = np.s_[first : first + n_outputs] if n_outputs > 1 else first
+        scores = rows.scores[own].T.copy()
+        result = function(targets.copy(), scores)
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise ValueError("the objective must return a pair: (gradient, hessian)")
+        for part, name in enumerate(Derivatives._fields):
+            values = device.xp.asarray(result[part], np.float64)
+            if values.shape not in (scores.shape, ()):
+                raise ValueError(
+                    f"the objective's {name} has the shape {values.shape}, not {scores.shape}"
+                )
+            rows.out.words.view(np.float64)[own, :, part] = values.T
+
+
+def _check(device: Device, rows: Together) -> None:
+    """A negative hessian counts as 0."""
+    values = rows.out.words.view(np.float64)
+    if not (finite := device.xp.isfinite(values)).all():
+        output, row, part = map(int, np.unravel_index(int((~finite).argmax()), values.shape))
+        raise ValueError(
+            f"the objective's {Derivatives._fields[part]} is {float(values[output, row, part])} at "
+            f"training row {row}, whose score is {float(rows.scores[output, row])}"
+        )
+    values[:, :, 1] = device.xp.maximum(values[:, :, 1], 0.0)
+    if int(rows.rounds[0]) == 0 and not values[:, :, 1].any():
+        raise ValueError("the objective has no positive hessian: for gradient steps, return 1")
+
+
+def _steps(
+    function: Any, base: Objective, device: Device, rows: Together
+) -> list[Callable[[], None]]:
+    targets = rows.targets[:, 0] if base.labels == QUERIES else rows.targets
+    if getattr(function, "takes_scalars", False):
+        if base.classifies and len(rows.scores) > rows.n_members:
+            raise ValueError("a scalar objective sees one score, so cannot serve over two classes")
+        columns = device.xp.ascontiguousarray(targets.reshape(len(targets), -1).T)
+        arguments = _compilable(function), columns, rows.scores, rows.out
+        derive = device.each(_apply, rows.scores.shape, *arguments)
+    else:
+        targets = targets.astype(np.int64) if base.classifies else targets
+        derive = partial(_call_on_arrays, function, device, targets, rows)
+    return [derive, partial(_check, device, rows)]
+
+
+def custom(function: Any, base: Objective) -> Objective:
+    """`base` gives all else: the labels, the start, the link and the metrics."""
+    return base._replace(
+        derivatives=given_derivatives, together=partial(_steps, function, base), useful_shift=1000
+    )
+
+
+# The base of a regressor's. It has no loss, and its scores are its predictions.
+UNKNOWN_LOSS = Objective(CUSTOM, no_start, seeks_start=True)
