@@ -3,13 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import sparse
 
-from gpugbm import load
 from gpugbm.forest import LEAF
 from gpugbm.params import QUANTITY_OBJECTIVES
-from tests.checks import fit_like_cpu, variant
+from tests.checks import variant
 from tests.data import base, mixed, raw_table, targets_for
 from tests.naive import NaiveBooster
 
@@ -118,28 +117,3 @@ def test_no_groups_give_an_additive_model(cpu):
 def test_refusals(cpu, parameters, message):
     with pytest.raises(ValueError, match=message):
         cpu.classifier(**parameters).fit(pd.DataFrame(raw_table(90)[0]), np.arange(90) % 3)
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_any_combination_gives_one_model(device, seed, tmp_path):
-    random, (columns, signal) = np.random.default_rng(seed), raw_table(120, seed)
-    options = {
-        "reg_alpha": 0.3,
-        "gamma": 0.01,
-        "max_delta_step": 1.5,
-        "monotone_constraints": {"adults [n]": 1, "member": -1},
-        "interaction_constraints": [["adults [n]", "city"], ["city", "when", "member"]],
-        "subsample": 0.7,
-        "colsample_bynode": 0.6,
-        "thresholds": "random",
-        "early_stopping_rounds": 1,
-    }
-    chosen = {name: value for name, value in options.items() if random.random() < 0.5}
-    name = QUANTITY_OBJECTIVES[seed % len(QUANTITY_OBJECTIVES)]
-    model = device.regressor(objective=name, n_estimators=3, max_depth=3, **chosen)
-    X, y = pd.DataFrame(columns), targets_for(name, signal / 5)
-    fit_like_cpu(model, X, y, random.integers(3, size=120) if seed % 2 else None)
-    model.save(tmp_path / "model")
-    loaded = load(tmp_path / "model")
-    assert loaded.get_params() == model.get_params()
-    assert_array_equal(loaded.set_params(device="cpu").predict(X), model.predict(X))

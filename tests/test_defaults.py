@@ -161,7 +161,9 @@ def test_a_huge_table_keeps_its_one_trial(cpu, monkeypatch):
 def test_larger_tables_try_less(n_outputs):
     def plan_for(n_rows):
         source, rows = Source(n_rows, 30, None, None, None), Rows(n_rows, None, None, False, 0)
-        return plan.make_plan(Parameters(), rows, source, plan.Loss(n_outputs, 1.0))
+        return plan.make_plan(
+            Parameters(), rows, source, plan.Loss(n_outputs, n_outputs, False, 1.0)
+        )
 
     plans = [plan_for(30 * 10**power) for power in range(8)]
     models = [len(one.trials) * one.n_members for one in plans]

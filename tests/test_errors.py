@@ -77,7 +77,7 @@ BAD_INPUT = {
     "X has no rows": (X[:0], Y[:0]),
     "X has 10 rows and y has 9": (X, Y[:9]),
     "X has 10 rows and sample_weight has 9": (X, Y, Y[:9]),
-    "y should be a 1d array": (X, X),
+    "y should be a 1d array": (X, X[:, :, None]),
     "sample_weight should be a 1d array": (X, Y, X),
     r"2D array|\(rows, features\)": (Y, Y),
     r"0 feature|\(rows, features\)": (X[:, :0], Y),

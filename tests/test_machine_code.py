@@ -15,9 +15,10 @@ import pytest
 from scipy import sparse
 
 import gpugbm
+from gpugbm import GBMRanker, scalar_objective
 from gpugbm.compiler.arguments import describe
 from gpugbm.compiler.ptx import kernel_ptx
-from gpugbm.params import QUANTITY_OBJECTIVES
+from gpugbm.params import QUANTITY_OBJECTIVES, RANKING_OBJECTIVES, SURVIVAL_OBJECTIVES
 from tests.data import mixed, targets_for
 from tests.devices import cuda_module, emulated_gpu
 
@@ -46,6 +47,25 @@ def use_every_kernel(gpu):
         model = gpu.regressor(n_estimators=1, max_depth=2, objective=name, quantile=levels)
         model.set_params(monotone_constraints={0: 1})
         model.fit(X[:50], targets_for(name, y[:50]), eval_set=[(X[:2], [0.5, 0.5])]).predict(X[:2])
+    use_options(gpu)
+
+
+def use_options(gpu):
+    (X, y), small = mixed(60, 2, 3), {"n_estimators": 1, "max_depth": 3, "early_stopping_rounds": 1}
+    model = gpu.classifier(**small, max_leaves=3, min_samples_leaf=2, subsample=0.5)
+    model.set_params(sampling_method="gradient_based", multi_strategy="multi_output_tree")
+    for table in (X, sparse.csr_array(X)):
+        model.fit(table, y, eval_set=[(table, y)]).predict(table)
+    model.set_params(max_bin=300, gamma=0.1).fit(X, y)
+    for name in RANKING_OBJECTIVES:
+        ranker = GBMRanker(device=gpu.name, objective=name, eval_metric=["map", "ndcg"], **small)
+        ranker.fit(X, y, qid=np.arange(60) % 9, sample_weight=1 + y)
+    X, y = mixed(600, 1)
+    for name in SURVIVAL_OBJECTIVES:
+        gpu.regressor(objective=name, **small).fit(X, np.exp(y))
+    gpu.regressor(objective=scalar_objective(lambda y, score: (score - y, 1)), n_estimators=1).fit(
+        X, y
+    )
 
 
 def function_names(kind):
@@ -56,6 +76,8 @@ def function_names(kind):
         return [
             f"{kind.__module__.rpartition('.')[2]}{kind.__name__}" if is_shared else kind.__name__
         ]
+    if kind in (None, "H"):
+        return ["uint16" if kind else "None"]
     is_variant = inspect.isclass(kind) and kind.__name__.startswith(("Sparse", "Bound"))
     return [kind.__name__] if is_variant else []
 
@@ -112,7 +134,7 @@ def test_every_kernel_in_the_source_is_collected():
     launched = re.findall(launch, source)
     collected = {part for name in kernels() for part in name.split("/")}
     assert len(launched) > 15
-    assert set(launched) - {"self", "survey"} | {"_set_kink_width"} <= collected
+    assert set(launched) - {"self", "write_key"} | {"_set_kink_width", "best_first"} <= collected
 
 
 def test_kernels_are_collected_for_both_kinds_of_storage():

@@ -8,7 +8,7 @@ from sklearn import metrics
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from gpugbm import GBMRegressor, load
-from gpugbm.objectives import BINARY_LOG_LOSS, MULTICLASS_LOG_LOSS
+from gpugbm.objectives import BINARY_LOG_LOSS, MULTICLASS_LOG_LOSS, OF_QUANTITIES
 from gpugbm.objectives.objective import Place, empty_summary
 from tests.checks import assert_same_forest, fit_like_cpu, variant
 from tests.data import base, mixed, targets_for
@@ -66,7 +66,7 @@ def case(name, n_rows):
     random = np.random.default_rng(0)
     weights = random.lognormal(size=n_rows)
     if name in SETTINGS:
-        objective = GBMRegressor(**settings(name))._objective()
+        objective = OF_QUANTITIES[name](GBMRegressor(**settings(name)))
         return objective, targets_for(name, random.normal(size=n_rows)), weights
     objective, n_classes = (BINARY_LOG_LOSS, 2) if name == "binary" else (MULTICLASS_LOG_LOSS, 4)
     return objective, 1.0 * (np.arange(n_rows) % n_classes), weights

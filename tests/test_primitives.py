@@ -26,6 +26,7 @@ from gpugbm.compiler.primitives import (
     count_below,
     count_bits,
     float_bits,
+    item_bytes,
     load_16_bytes,
     load_as,
     load_lanes,
@@ -113,6 +114,15 @@ def test_load_as(device):
     _, floats, whole = device.each(_load, n, cells, np.zeros((n, 2)), integers(n, 3))
     assert_array_equal(floats.T, [values, values.view(np.float32)[1::2]])
     assert_array_equal(whole.T, [values.view(np.int64), values.view(np.int32)[1::2], cells[7::8]])
+
+
+def _measure(_, i, array, sizes):
+    sizes[i] = item_bytes(array)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float64])
+def test_item_bytes(device, dtype):
+    assert device.each(_measure, 1, np.ones(1, dtype), integers(1))[-1] == [dtype().itemsize]
 
 
 def _contend(_, i, values, totals, old):

@@ -8,7 +8,7 @@ from scipy import sparse, stats
 from gpugbm.forest import LEAF
 from gpugbm.maths.hashing import shuffled
 from tests.checks import fit_like_cpu, variant
-from tests.data import base
+from tests.data import base, mixed
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -121,3 +121,31 @@ def test_the_seed_decides(device, control):
 @pytest.mark.parametrize("control", CONTROLS, ids=str)
 def test_sampled_models_learn(cpu, control):
     assert cpu.regressor(n_estimators=200, **control).fit(*base()).score(*base(seed=1)) > 0.96
+
+
+@pytest.mark.parametrize("share", [0.1, 0.6])
+def test_gradient_based_sampling_keeps_large_rows_and_is_unbiased(device, share):
+    X = np.arange(20_000.0)[:, None] % 2
+    y = np.random.default_rng(0).normal(size=20_000) + X[:, 0]
+    y[:4] = 1000, 300, -600, 900
+    model = device.regressor(n_estimators=1, max_depth=1, learning_rate=1, reg_lambda=0)
+    model.set_params(subsample=share, sampling_method="gradient_based")
+    device.skip_race_checks()
+    fit_like_cpu(model, X, y)
+    assert model.predict([[0], [1]]) == pytest.approx([y[::2].mean(), y[1::2].mean()], abs=0.07)
+    assert model.forest_.cover[0] == pytest.approx(20_000, rel=0.1)
+    # No leaf can have more than half of the rows that were drawn.
+    for factor, n_nodes in [(0.4, 3), (0.6, 1)]:
+        model.set_params(device="cpu", min_samples_leaf=round(factor * share * 20_000))
+        assert len(model.fit(X, y).forest_.left) == n_nodes
+
+
+def test_gradient_based_sampling_loses_less_than_uniform(cpu):
+    X, y = mixed(12_000, 5)
+    model = cpu.classifier(n_estimators=100, subsample=0.1, eval_metric="logloss")
+    rows, watched = (X[:8000], y[:8000] > 2.5), [(X[8000:], y[8000:] > 2.5)]
+    sifted, uniform = (
+        model.set_params(sampling_method=method).fit(*rows, eval_set=watched).evals_result_
+        for method in ("gradient_based", "uniform")
+    )
+    assert min(sifted["validation_0"]["logloss"]) < min(uniform["validation_0"]["logloss"])

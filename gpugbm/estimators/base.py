@@ -49,7 +49,7 @@ class GBMEstimator(Parameters, BaseEstimator):
     device_: str
     objective_: str
     objective_settings_: dict[str, Any]
-    n_targets_: int  # y's columns, where each has an output of its own
+    n_targets_ = 1  # y's columns, where each has an output of its own
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -101,7 +101,7 @@ def _restored(entries: dict[str, Any], path: str | PathLike[str]) -> Estimator:
     estimator.n_features_in_ = estimator.schema_.n_columns
     held_out = entries["out_of_sample_"]
     estimator.out_of_sample_ = None if held_out is None else OutOfSample(**held_out)
-    estimator.n_targets_, estimator.objective_settings_ = 1, {}
+    estimator.objective_settings_ = {}
     for name in (*_REQUIRED, *filter(entries.__contains__, _OPTIONAL)):
         setattr(estimator, name, entries[name])
     _check_outputs(estimator)
