@@ -40,6 +40,7 @@ from gpugbm.compiler.primitives import (
     select,
     shared_array,
     shuffle,
+    square_root,
     thread_index,
     to_float,
 )
@@ -114,6 +115,15 @@ def test_load_as(device):
     _, floats, whole = device.each(_load, n, cells, np.zeros((n, 2)), integers(n, 3))
     assert_array_equal(floats.T, [values, values.view(np.float32)[1::2]])
     assert_array_equal(whole.T, [values.view(np.int64), values.view(np.int32)[1::2], cells[7::8]])
+
+
+def _take_root(_, i, values):
+    values[i] = square_root(values[i])
+
+
+def test_square_root(device):
+    values = np.array([0.0, 2.0, 1e-310, 1e300, 0.1])
+    assert_array_equal(device.each(_take_root, len(values), values)[0], np.sqrt(values))
 
 
 def _measure(_, i, array, sizes):

@@ -40,6 +40,11 @@ def to_float(integer: Any) -> Any:
     return float(integer)
 
 
+def square_root(value: float) -> float:
+    """Correctly rounded."""
+    return float(np.sqrt(value))
+
+
 def load_as(cells: Array, index: int, dtype: type) -> Any:
     """The number of type `dtype` that starts at an element of a 1-D array."""
 

@@ -28,6 +28,11 @@ def _select(call: Call, condition: ir.Value, if_true: ir.Value, if_false: ir.Val
     return call.builder.select(condition, if_true, if_false)
 
 
+@lowers(primitives.square_root, types.float64, types.float64)
+def _square_root(call: Call, value: ir.Value) -> ir.Value:
+    return call.builder.call(call.builder.module.declare_intrinsic("llvm.sqrt", [F64]), [value])
+
+
 @lowers(primitives.count_bits, types.int64, types.int64)
 def _count_bits(call: Call, word: ir.Value) -> ir.Value:
     return call.builder.zext(call.builder.ctpop(call.builder.trunc(word, I32)), I64)
