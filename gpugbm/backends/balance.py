@@ -9,7 +9,8 @@ from gpugbm.maths.fixed_point import exact_sum
 from gpugbm.objectives.objective import Objective
 
 WIDENINGS = 64  # each four times as far as the last
-NARROWINGS = 40
+NARROWINGS = 140
+STALLED = 10  # after so many narrowings, every other one is a bisection
 TOLERANCE = 1e-7  # of the total gradient, against the total of its sizes
 
 
@@ -29,7 +30,8 @@ def balanced_start(
 
     def slopes(constants: np.ndarray) -> np.ndarray:
         scores[...] = first_scores(backend, objective, constants.tolist(), data)
-        derive()
+        with np.errstate(over="ignore"):
+            derive()
         gradients = out.derivatives.words.view(np.float64)[:, :, 0]
         totals, sizes = np.array([(exact_sum(one), exact_sum(abs(one))) for one in gradients]).T
         return np.where(abs(totals) > TOLERANCE * sizes, totals, 0.0)
@@ -44,10 +46,11 @@ def balanced_start(
         far = np.where(open_ended, far + downhill * 4.0**widening, far)
         far_slope = slopes(far)
     found = far_slope * downhill >= 0
-    for _ in range(NARROWINGS):
+    for narrowing in range(NARROWINGS):
         if not (active := found & (far_slope != 0) & (far != near)).any():
             break
         share = np.divide(far_slope, far_slope - near_slope, out=np.zeros(len(far)), where=active)
+        share = 0.5 * active if narrowing >= STALLED and narrowing % 2 else share
         middle = far + np.clip(share, 0.01 * active, 0.99) * (near - far)
         slope = slopes(middle)
         crossed = np.sign(slope) != np.sign(far_slope)

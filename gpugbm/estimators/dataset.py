@@ -1,6 +1,7 @@
 """A table with its labels, which is converted, binned and uploaded once for many fits."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from gpugbm.estimators.inputs import Given, checked_source, checked_vector
@@ -33,6 +34,12 @@ class Dataset:
             checked_vector(values, name, source.n_rows) for name, values in vectors.items()
         )
         self.given, self.memo = Given(source, y, weights, offset, groups, qid), Memo()
+        self._table = X
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy, as for another process, starts with no bins."""
+        _, y, weights, offset, groups, qid = self.given
+        return partial(Dataset, groups=groups, qid=qid), (self._table, y, weights, offset)
 
     def __repr__(self) -> str:
         return (

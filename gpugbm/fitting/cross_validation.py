@@ -22,6 +22,7 @@ from gpugbm.params import Parameters, is_auto
 from gpugbm.tables.schema import Schema
 
 TRACE = 2.0**-40  # a held-out row's weight in the start, so that no class is impossible
+QUANTITY_TRACE = 2.0**-400  # so that not even an outlier shows
 
 
 class CrossValidation(NamedTuple):
@@ -71,7 +72,8 @@ def _fold(
 ) -> tuple[Trainer, Callable[[], list[float]]]:
     backend, objective, trains = task.backend, task.objective, np.zeros(len(data.targets), np.uint8)
     trains[split.train] = 1
-    weights = backend.to_device(np.where(trains, 1.0, TRACE))
+    trace = TRACE if objective.of_log_odds else QUANTITY_TRACE
+    weights = backend.to_device(np.where(trains, 1.0, trace))
     weights *= 1.0 if data.weights is None else data.weights
     start = best_constant(backend, data._replace(weights=weights), objective)
     trainer = Trainer(

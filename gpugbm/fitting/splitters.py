@@ -50,6 +50,15 @@ def _among_kept(task: Task, given: Iterable[Any]) -> Iterable[tuple[np.ndarray, 
         yield tuple(map(np.flatnonzero, chosen[:, kept] if len(kept) else chosen))
 
 
+def _users_splits(task: Task, splitter: Any, targets: np.ndarray, groups: Any) -> Iterable[Any]:
+    """A splitter sees all the rows of X. One of no weight takes a neighbour's target and group."""
+    n_rows, kept = task.training.source.n_rows, task.backend.to_host(task.training.labels.kept_rows)
+    if len(kept):
+        neighbours = np.searchsorted(kept[:-1], np.arange(n_rows))
+        targets, groups = targets[neighbours], None if groups is None else groups[neighbours]
+    return _among_kept(task, splitter.split(targets, targets, groups))
+
+
 def make_splits(
     task: Task, rows: Rows, folds: Any, twins: Callable[[], Array | None]
 ) -> list[Split]:
@@ -57,9 +66,10 @@ def make_splits(
     targets = to_host(task.training.labels.targets)
     if isinstance(folds, Integral):
         groups = twins() if groups is None and not rows.in_time_order else groups
-        folds = _usual_splitter(int(folds), rows, groups is not None)
-    if hasattr(folds, "get_n_splits"):
-        pairs = folds.split(targets, targets, None if groups is None else to_host(groups))
+        splitter = _usual_splitter(int(folds), rows, groups is not None)
+        pairs = splitter.split(targets, targets, None if groups is None else to_host(groups))
+    elif hasattr(folds, "get_n_splits"):
+        pairs = _users_splits(task, folds, targets, None if groups is None else to_host(groups))
     elif isinstance(folds, Iterable):
         pairs = _among_kept(task, folds)
     else:

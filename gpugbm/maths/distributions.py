@@ -47,6 +47,14 @@ def density_slopes(kind: float, z: float) -> tuple[float, float]:
     return 1.0 - odds, -odds
 
 
+def extreme_slopes(low: float, high: float) -> tuple[float, float]:
+    """Those of the log of an interval's chance, as it moves. The usual formulas cancel above 0."""
+    hazard = exp(min(low, _STEEPEST))
+    added = hazard * (exp(min(high - low, _STEEPEST)) - 1.0)
+    share = added / (exp(added) - 1.0)
+    return share - hazard, -hazard - share * (added + share - 1.0)
+
+
 def log_tail(kind: float, z: float, side: float) -> float:
     """Of the chance of a value above z if `side` is 1, or below it if that is -1."""
     if kind == LOGISTIC:

@@ -1,16 +1,18 @@
 """What stands in for `math` and `numpy` in a user's scalar objective: the same on both devices."""
 
-from math import e, fabs, inf, pi, sqrt
+from math import e, fabs, inf, pi
 
 from gpugbm.compiler.primitives import select
 from gpugbm.maths.elementary import exp as _bounded_exp
 from gpugbm.maths.elementary import log as _positive_log
+from gpugbm.maths.elementary import power_of_two
 
-__all__ = ["e", "fabs", "inf", "pi", "sqrt"]
-__all__ += ["abs", "exp", "expm1", "log", "log1p", "maximum", "minimum", "sign", "tanh"]
+__all__ = ["e", "fabs", "inf", "pi"]
+__all__ += ["abs", "exp", "expm1", "log", "log1p", "maximum", "minimum", "sign", "sqrt", "tanh"]
 
 abs = fabs
 _NAN = float("nan")
+_LOG_2_TO_64 = 44.3614195558365
 
 
 def sign(x: float) -> float:
@@ -25,19 +27,27 @@ def maximum(x: float, y: float) -> float:
     return max(x, y)
 
 
+def sqrt(x: float) -> float:
+    """LLVM makes this power the exact instruction. `math.sqrt` would call the host's library."""
+    return (x * 1.0) ** 0.5 if x >= 0 else _NAN
+
+
 def exp(x: float) -> float:
-    return _bounded_exp(x * 1.0) if x == x else _NAN
+    if fabs(x) <= 700.0:
+        return _bounded_exp(x * 1.0)
+    return _bounded_exp(x / 2) * _bounded_exp(x / 2) if x == x else _NAN
 
 
 def log(x: float) -> float:
     if 0 < x < inf:
-        return _positive_log(max(x * 1.0, 2.3e-308))
+        side = 1.0 if x > 1e300 else -1.0 if x < 1e-300 else 0.0
+        return _positive_log(x * power_of_two(-64 * int(side))) + side * _LOG_2_TO_64
     return -inf if x == 0 else inf if x > 0 else _NAN
 
 
 def log1p(x: float) -> float:
     """The quotient makes up for what rounding took from 1 + x."""
-    return x * 1.0 if 1.0 + x == 1.0 else log(1.0 + x) * (x / ((1.0 + x) - 1.0))
+    return x * 1.0 if 1.0 + x == 1.0 or x == inf else log(1.0 + x) * (x / ((1.0 + x) - 1.0))
 
 
 def expm1(x: float) -> float:

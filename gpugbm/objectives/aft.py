@@ -7,7 +7,7 @@ import math
 
 from gpugbm.compiler.arguments import Array
 from gpugbm.maths import distributions
-from gpugbm.maths.distributions import density_slopes, log_density, log_tail
+from gpugbm.maths.distributions import density_slopes, extreme_slopes, log_density, log_tail
 from gpugbm.maths.elementary import exp, log
 from gpugbm.maths.fixed_point import Derivatives
 from gpugbm.objectives.cox import require_event
@@ -49,6 +49,8 @@ def _derivatives(score: float, lower: float, place: Place) -> Derivatives:
     low, high = _standardised(score, lower, place.constants[2 + place.row], scale)
     if high - low < _NARROWEST:
         gradient, curvature = density_slopes(kind, low)
+    elif kind == distributions.EXTREME and low > 0.0:
+        gradient, curvature = extreme_slopes(low, high)
     else:
         log_chance, gradient, bend = _log_chance(kind, low, high), 0.0, 0.0
         for end in range(2):

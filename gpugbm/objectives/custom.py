@@ -1,5 +1,6 @@
 """A user's loss, given by a function (y_true, raw score) -> (gradient, hessian)."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from types import FunctionType
@@ -22,6 +23,7 @@ from gpugbm.objectives.user_code import portable_copy
 from gpugbm.params import CUSTOM
 
 Function = TypeVar("Function")
+STEEPEST = 1e100  # in seeking a start
 
 
 def scalar_objective(function: Function) -> Function:
@@ -41,13 +43,23 @@ def _probe(function: Any, numbers: Array, out: Array) -> None:
     _apply(0, 0, function, numbers, numbers, out)
 
 
+def _cause(message: str) -> str:
+    """Numba wraps a fault in a report for each caller."""
+    if "failed to unpack" in message or "tuple length" in message:
+        return "it must return a pair, (gradient, hessian)"
+    if missing := re.search(r"maths.portable' has no attribute '(\w+)'", message):
+        return f"it uses {missing[1]}, which has no portable version"
+    innermost = re.split(r"nopython mode pipeline.*|raised a specific error:", message)[-1]
+    return innermost.strip().partition("\n")[0].rstrip(".:")
+
+
 def _compilable(function: FunctionType) -> FunctionType:
     """It is tried for a GPU even where there is none, so that what runs here runs anywhere."""
     try:
         copy = portable_copy(function)
         kernel_ptx(_probe, (copy, ArrayKind("d", 2), ArrayKind(Derivatives, 2)), 1)
     except Exception as error:
-        cause = next(line for line in str(error).splitlines() if line and "pipeline" not in line)
+        cause = _cause(str(error))
         raise TypeError(
             f"the scalar objective {function.__name__} cannot be compiled: {cause}. "
             "docs/objectives.md lists what it may use"
@@ -73,8 +85,10 @@ def _call_on_arrays(function: Any, device: Device, targets: Array, rows: Togethe
 
 
 def _check(device: Device, rows: Together) -> None:
-    """A negative hessian counts as 0."""
-    values = rows.out.words.view(np.float64)
+    """A negative hessian counts as 0. The search for a start may go so far as to overflow."""
+    values, iteration = rows.out.words.view(np.float64), int(rows.rounds[0])
+    if iteration < 0:
+        values[...] = device.xp.minimum(device.xp.maximum(values, -STEEPEST), STEEPEST)
     if not (finite := device.xp.isfinite(values)).all():
         output, row, part = map(int, np.unravel_index(int((~finite).argmax()), values.shape))
         raise ValueError(
@@ -82,7 +96,7 @@ def _check(device: Device, rows: Together) -> None:
             f"training row {row}, whose score is {float(rows.scores[output, row])}"
         )
     values[:, :, 1] = device.xp.maximum(values[:, :, 1], 0.0)
-    if int(rows.rounds[0]) == 0 and not values[:, :, 1].any():
+    if iteration == 0 and not values[:, :, 1].any():
         raise ValueError("the objective has no positive hessian: for gradient steps, return 1")
 
 

@@ -37,6 +37,8 @@ def _portable(name: str, value: Any, callers: tuple[FunctionType, ...]) -> Any:
 def portable_copy(function: FunctionType, callers: tuple[FunctionType, ...] = ()) -> FunctionType:
     """With the numbers that it names frozen as they now are, and its maths replaced by our own."""
     code, callers = function.__code__, (*callers, function)
+    if any(one.opname == "RAISE_VARARGS" for one in dis.get_instructions(code)):
+        raise TypeError("it uses assert or raise, which a kernel cannot report")
     used = {one.argval for one in dis.get_instructions(code) if one.opname == "LOAD_GLOBAL"}
     used -= set(_BUILT_IN) - function.__globals__.keys()
     named = {
