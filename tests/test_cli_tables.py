@@ -19,7 +19,7 @@ from sklearn import metrics
 from gpugbm import GBMClassifier, GBMRegressor, load
 from gpugbm.cli import datafile
 from gpugbm.cli.app import run
-from gpugbm.params import ClassifierParameters
+from gpugbm.params import ClassifierParameters, RankerParameters, RegressorParameters
 from gpugbm.tables.columns import CODES
 
 CHECKOUT = Path(__file__).resolve().parents[1]
@@ -278,7 +278,8 @@ def test_spelling_is_remembered(model, shell):
 
 def test_every_parameter_with_a_kind_is_an_option(shell):
     words = shell("train", "--help").split()
-    for parameter in fields(ClassifierParameters):
+    kinds = ClassifierParameters, RegressorParameters, RankerParameters
+    for parameter in (one for kind in kinds for one in fields(kind)):
         assert (f"--{parameter.name.replace('_', '-')}" in words) == bool(
             parameter.metadata["kind"]
         )
@@ -387,8 +388,11 @@ def test_formulas_stay_text_and_ids_stay_ids(shell):
         ([*TRAIN, "clean.csv", "--class-weight=balanced"], "--class-weight"),
         ([*TRAIN, "clean.csv", "--eval-metric=auc"], "auc"),
         ([*TRAIN, "clean.csv", "--weight=area"], "a weight must"),
-        ([*TRAIN, "clean.csv", "--target=id"], "--task classification"),
-        ([*TRAIN, "clean.csv", "--target=city", "--task=regression"], "not a plain number"),
+        (["train", *TRAIN[3:], "clean.csv", "--target=id"], "--task classification"),
+        (
+            ["train", *TRAIN[3:], "clean.csv", "--target=city", "--task=regression"],
+            "not a plain number",
+        ),
         (["predict", "python.gbm", "clean.csv", "--out=python.gbm"], "overwritten"),
         (["predict", "python.gbm", "clean.csv", "--out=out.xlsx"], ".parquet"),
         (["predict", "python.gbm", "clean.csv", "--probabilities"], "regression"),

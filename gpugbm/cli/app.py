@@ -9,6 +9,7 @@ import typer
 
 from gpugbm import __version__
 from gpugbm.cli.bench import bench
+from gpugbm.cli.cv import cv
 from gpugbm.cli.demo import demo
 from gpugbm.cli.devices import devices
 from gpugbm.cli.evaluate import evaluate
@@ -16,7 +17,7 @@ from gpugbm.cli.predict import predict
 from gpugbm.cli.train import train
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
-for command in (train, predict, evaluate, demo, bench, devices):
+for command in (train, predict, evaluate, cv, demo, bench, devices):
     app.command()(command)
 
 

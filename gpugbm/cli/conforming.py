@@ -1,12 +1,13 @@
 """A file's columns as a fitted model knows them, a batch at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from gpugbm.cli.cells import Cells, Spelling, folded, tidy
+from gpugbm.cli.columns import Columns
 from gpugbm.cli.datafile import DataFile
 from gpugbm.cli.date_text import choose_format, read_moments
 from gpugbm.cli.number_text import (
@@ -17,15 +18,11 @@ from gpugbm.cli.number_text import (
     read_numbers,
     shown_decimal,
 )
+from gpugbm.cli.roles import Roles, file_settings
 from gpugbm.cli.text import note
 from gpugbm.estimators.base import GBMEstimator
 from gpugbm.tables.columns import CODES, DATES, EMPTY, NUMBERS, TEXT, ZONED_DATES, kind_of
 from gpugbm.tables.encodings import Categories
-
-
-def file_settings(model: GBMEstimator) -> dict[str, Any]:
-    """What `gpugbm train` remembered. A model fitted in Python has none."""
-    return getattr(model, "file_settings_", {})
 
 
 def _loosely(text: str) -> str:
@@ -45,28 +42,28 @@ class ColumnReader:
 
     def __init__(self, column: Kind, spelling: Spelling, separator: str | None) -> None:
         self._name, self._kind, levels = column
-        self._levels, self._spelling, self._separator = set(levels), spelling, separator
+        self._levels, self.spelling, self._separator = set(levels), spelling, separator
         self._by_tidy = {tidy(level): level for level in levels}
         self._near_misses = {_loosely(level): level for level in levels}
 
-    def _level(self, text: str) -> str:
+    def _level(self, text: str) -> str | None:
         if text in self._levels:
             return text
         if text.isspace():
-            return ""
+            return "" if "" in self._levels else None
         if level := self._by_tidy.get(tidy(text)):
             return level
         if self._near_misses and (near := self._near_misses.get(_loosely(text))):
             note(f"column {self._name!r}: {text!r} is a new category; the model knows {near!r}")
             self._near_misses = {}
-        return text
+        return tidy(text)
 
     def read(self, column: pa.Array, n_before: int) -> pa.Array:
         if self._kind == EMPTY or not (
             kind_of(column) == TEXT or (self._kind == TEXT and pa.types.is_integer(column.type))
         ):
             return column
-        cells = Cells(self._name, column, self._spelling, n_before)
+        cells = Cells(self._name, column, self.spelling, n_before)
         if self._kind == TEXT:
             pairs = zip(cells.raw.to_pylist(), cells.texts.to_pylist(), strict=True)
             return cells.categories(
@@ -77,22 +74,22 @@ class ColumnReader:
         if self._kind in (NUMBERS, CODES):
             check_points(cells, self._separator)
             return read_numbers(cells)
-        if self._kind == DATES and not self._spelling.date_formats:
-            self._spelling.date_formats = choose_format(cells)  # for the later batches too
-        return read_moments(cells, self._kind, self._spelling.date_formats)
+        if self._kind == DATES and not self.spelling.date_formats:
+            self.spelling.date_formats = choose_format(cells)  # for the later batches too
+        return read_moments(cells, self._kind, self.spelling.date_formats)
 
 
 class Batch(NamedTuple):
     features: pa.Table
-    others: list[pa.Array]
-    n_before: int
+    others: Columns  # as the file has them
+    date_formats: dict[str, list[str]]  # of the features
 
 
-def _feature_positions(model: GBMEstimator, data: DataFile, others: Sequence[int]) -> list[int]:
+def _feature_positions(model: GBMEstimator, data: DataFile, others: Sequence[str]) -> list[int]:
     names, n_columns = model.schema_.names, model.schema_.n_columns
     if names is not None:
         return [data.position(name, "the model needs it") for name in names]
-    positions = [index for index, name in enumerate(data.names) if name and index not in others]
+    positions = [index for index, name in enumerate(data.names) if name and name not in others]
     if len(positions) != n_columns:
         raise ValueError(
             f"the model was fitted on {n_columns} columns without names, so it takes them in "
@@ -106,9 +103,15 @@ def _feature_positions(model: GBMEstimator, data: DataFile, others: Sequence[int
 
 
 def _file_spelling(
-    model: GBMEstimator, data: DataFile, given: Spelling, numbers: dict[str, pa.Array]
+    model: GBMEstimator, data: DataFile, given: Spelling, first: Iterable[tuple[Kind, pa.Array]]
 ) -> Spelling:
-    """The decimal mark is the one given, or shown by `numbers`, or that of a like training file."""
+    """The decimal mark is the one given, or shown by `first`, or that of a like training file."""
+    texts = [(one, column) for one, column in first if kind_of(column) == TEXT]
+    numbers = {one.name: column for one, column in texts if one.kind in (NUMBERS, CODES)}
+    if (given.decimal and not numbers and not data.separator) or (given.missing and not texts):
+        raise ValueError("--decimal and --missing are for text, and Parquet keeps its types")
+    if given.date_formats and not any(one.kind in (DATES, ZONED_DATES) for one, _ in texts):
+        raise ValueError("--date-format is of no use: the model reads no dates from text here")
     saved = file_settings(model)
     spelling = replace(given, missing=[*given.missing, *saved.get("missing", [])])
     alike = saved.get("separator", data.separator) == data.separator
@@ -120,58 +123,57 @@ def _file_spelling(
     return replace(spelling, decimal=decimal)
 
 
-def _readers(
-    model: GBMEstimator, data: DataFile, given: Spelling, kinds: list[Kind], first: list[pa.Array]
-) -> list[ColumnReader]:
-    """A reader for each of `kinds`, whose first batch is at the start of `first`."""
-    texts = [
-        (one, column) for one, column in zip(kinds, first, strict=False) if kind_of(column) == TEXT
-    ]
-    numbers = {one.name: column for one, column in texts if one.kind in (NUMBERS, CODES)}
-    if (given.decimal and not numbers and not data.separator) or (given.missing and not texts):
-        raise ValueError("--decimal and --missing are for text, and Parquet keeps its types")
-    if given.date_formats and not any(one.kind in (DATES, ZONED_DATES) for one, _ in texts):
-        raise ValueError("--date-format is of no use: the model reads no dates from text here")
-    spelling = _file_spelling(model, data, given, numbers)
-    saved = file_settings(model).get("date_formats", {})
-    return [
-        ColumnReader(
-            one,
-            replace(spelling, date_formats=given.date_formats or saved.get(one.name, [])),
-            data.separator,
-        )
-        for one in kinds
-    ]
-
-
-def model_batches(
-    model: GBMEstimator,
-    data: DataFile,
-    spelling: Spelling,
-    others: Sequence[int],
-    other_kinds: Sequence[Kind] = (),
-) -> Iterator[Batch]:
-    """The columns at `others` are read as `other_kinds`, or else left as the file has them."""
-    positions = _feature_positions(model, data, others)
-    names = model.schema_.names or [data.names[position] for position in positions]
+def model_kinds(model: GBMEstimator, names: Sequence[str]) -> list[Kind]:
     kinds = []
     for index, name in enumerate(names):
         encoding = model.schema_.encodings.get(index)
         levels = encoding.levels if isinstance(encoding, Categories) else []
         kinds.append(Kind(name, encoding.kind if encoding else NUMBERS, levels))
-    n_before = 0
-    for columns in data.batches([*positions, *others], data.batch_rows(model.forest_.n_outputs)):
+    return kinds
+
+
+def model_batches(
+    model: GBMEstimator,
+    data: DataFile,
+    given: Spelling,
+    roles: Roles,
+    spare: Sequence[str] = (),
+    whole: bool = False,
+) -> Iterator[Batch]:
+    """The others are the columns with roles, and the `spare` ones. `whole` makes one batch."""
+    others = list(dict.fromkeys([*roles.names, *spare]))
+    positions = _feature_positions(model, data, others)
+    names = model.schema_.names or [data.names[position] for position in positions]
+    kinds, saved = model_kinds(model, names), file_settings(model).get("date_formats", {})
+    role_kinds = [
+        Kind(name, TEXT if name in (roles.qid, roles.groups) else NUMBERS) for name in roles.names
+    ]
+    positions += data.positions(others)
+    n_before, n_rows = 0, data.batch_rows(model.forest_.n_outputs)
+    for columns in [data.whole(positions)] if whole else data.batches(positions, n_rows):
         if n_before == 0:
-            readers = _readers(model, data, spelling, [*kinds, *other_kinds], columns)
+            spelling = _file_spelling(
+                model, data, given, zip(kinds + role_kinds, columns, strict=False)
+            )
+            readers = [
+                ColumnReader(
+                    one,
+                    replace(spelling, date_formats=given.date_formats or saved.get(one.name, [])),
+                    data.separator,
+                )
+                for one in kinds
+            ]
         for index, reader in enumerate(readers):
             columns[index] = reader.read(columns[index], n_before)
-        features = columns[: len(names)]
+        features, raw = columns[: len(names)], dict(zip(others, columns[len(names) :], strict=True))
         if n_before == 0 and len(names) > 1 and not any(one[0].is_valid for one in features):
             note("data row 1 has no values that the model can use: if it holds units, remove it")
-        yield Batch(pa.table(features, names), columns[len(names) :], n_before)
+        formats = {
+            one.name: reader.spelling.date_formats
+            for one, reader in zip(kinds, readers, strict=True)
+            if one.kind in (DATES, ZONED_DATES)
+        }
+        yield Batch(
+            pa.table(features, names), Columns(raw, data.separator, spelling, n_before), formats
+        )
         n_before += len(columns[0])
-
-
-def offset_column(model: GBMEstimator, given: str | None) -> str | None:
-    """The one that `train` was given, unless the user names another, or "" for none."""
-    return file_settings(model).get("offset") if given is None else given or None

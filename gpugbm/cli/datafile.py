@@ -33,6 +33,10 @@ class DataFile:
     def batch_rows(self, n_outputs: int = 0) -> int:
         return min(MOST_BATCH_ROWS, MOST_BATCH_CELLS // (len(self.names) + n_outputs) + 1)
 
+    def positions(self, names: Sequence[str]) -> list[int]:
+        """Of names as the file spells them."""
+        return [self.position(name, "a column") for name in names]
+
     def whole(self, positions: Sequence[int]) -> list[pa.ChunkedArray]:
         batches = self.batches(positions, self.batch_rows())
         return [pa.chunked_array(chunks) for chunks in zip(*batches, strict=True)]
@@ -57,14 +61,17 @@ class DataFile:
             advice += " If those are not its column names, add a header row or pass --separator"
         raise ValueError(f"{self.path} has no column {name!r} ({purpose}). {advice}")
 
-    def positions(self, lists: Sequence[str] | None, purpose: str) -> list[int]:
+    def own_name(self, name: str, purpose: str) -> str:
+        return self.names[self.position(name, purpose)]
+
+    def own_names(self, lists: Sequence[str] | None, purpose: str) -> list[str]:
         """Each of `lists` is a name, or else names with commas between them."""
         names = [
             name
             for one in lists or ()
             for name in ([one] if self._matches(one) else one.split(","))
         ]
-        return list(dict.fromkeys(self.position(name, purpose) for name in names))
+        return list(dict.fromkeys(self.own_name(name, purpose) for name in names))
 
 
 class _ParquetFile(DataFile):

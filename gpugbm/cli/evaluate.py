@@ -1,54 +1,63 @@
 """`gpugbm evaluate`."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from typer import BadParameter, Option
+import numpy as np
 
 from gpugbm.cli import options
+from gpugbm.cli.roles import Roles
+from gpugbm.cli.signatures import with_options
+from gpugbm.cli.tasks import check_roles, check_target_count, task_of
 
 
-@options.with_parameters(
+@with_options(
     "n_jobs",
+    without=["groups"],
     eval_metric="The metrics to print, if not all: rmse, mae or the objective's name; logloss, "
-    "error, auc or average_precision.",
+    "error, auc or average_precision; ndcg or map, perhaps with @k; concordance.",
     device=options.PREDICTION_DEVICE,
 )
 def evaluate(
     model: options.Model,
     data: options.Data,
-    target: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="The true values, if not the column that `train` was given."),
-    ] = None,
-    weight: options.Weight = None,
-    offset: options.Offset = None,
-    separator: options.Separator = None,
-    encoding: options.Encoding = None,
-    decimal: options.Decimal = None,
-    missing: options.Missing = None,
-    date_format: options.DateFormat = None,
-    **parameters: Any,
+    roles: Roles,
+    written: options.FileOptions,
+    values: dict[str, Any],
 ) -> None:
-    """Print a model's metrics on a table that has the true values."""
-    from gpugbm.cli.cells import Spelling
-    from gpugbm.cli.conforming import file_settings, offset_column
-    from gpugbm.cli.datafile import open_data
-    from gpugbm.cli.scores import check_metrics, metrics_table
-    from gpugbm.cli.truth import scored_rows
+    """Print a model's metrics on a table that has the true values.
 
-    values = options.parameter_values(parameters)
+    Columns are those that `train` was given, unless options name others. Rows have weights only
+    with --weight.
+    """
+    import pyarrow as pa
+
+    from gpugbm.cli.columns import Columns
+    from gpugbm.cli.conforming import model_batches
+    from gpugbm.cli.examples import read_examples
+    from gpugbm.cli.scores import check_metrics, metrics_table, raw_scores
+    from gpugbm.cli.targets import model_targets
+
     names = values.pop("eval_metric", None)
     estimator = options.model_for_prediction(model, values)
-    check_metrics(estimator, names)
-    target = target or file_settings(estimator).get("target")
-    if target is None:
+    check_metrics(estimator._objective(), names)
+    roles = roles.or_remembered(estimator, "target", "event", "upper", "qid", "offset")
+    if not roles.target:
         reason = f"{model} was fitted in Python, so name the column of true values"
-        raise BadParameter(reason, param_hint="'--target'")
-    spelling = Spelling(decimal and decimal.value, missing or [], date_format or [])
-    with open_data(data, separator, encoding, [*(estimator.schema_.names or []), target]) as file:
-        scores, targets, weights = scored_rows(
-            estimator, file, spelling, target, weight, offset_column(estimator, offset)
-        )
-    report = metrics_table(estimator, scores, targets, weights, names)
-    print(f"{len(targets):,} rows" + (f", weighted by {weight!r}" if weight else ""))
+        raise options.wrong_option("target", reason)
+    with written.open(data, [*(estimator.schema_.names or []), *roles.header_names]) as file:
+        roles = roles.located(file)
+        check_roles(roles, task_of(estimator), estimator.objective_)
+        check_target_count(roles, estimator)
+        scores, parts = [], []
+        for batch in model_batches(estimator, file, written.spelling, roles):
+            scores.append(raw_scores(estimator, batch.features))
+            parts.append(batch.others)
+    raw = {name: pa.chunked_array([part.raw[name] for part in parts]) for name in roles.names}
+    columns = Columns(raw, file.separator, parts[0].spelling)
+    targets = model_targets(columns, roles, estimator)
+    judged = read_examples(np.concatenate(scores), targets, columns, roles, estimator._objective())
+    report = metrics_table(estimator, judged, names)
+    print(
+        f"{len(judged.rows):,} rows" + (f", weighted by {roles.weight!r}" if roles.weight else "")
+    )
     print(report)

@@ -4,27 +4,28 @@ import numpy as np
 from sklearn.base import clone
 
 from gpugbm.backends.cpu import CpuBackend
+from gpugbm.cli.conforming import model_kinds
 from gpugbm.cli.examples import Examples
 from gpugbm.cli.scores import metrics_table, raw_scores
+from gpugbm.cli.tasks import has_classes
 from gpugbm.cli.text import listed, table
-from gpugbm.estimators import GBMClassifier, GBMRegressor
+from gpugbm.estimators.persistence import Estimator
 from gpugbm.fitting.folds import Rows, assign_folds
 from gpugbm.params import holdout_share, seed_of
 from gpugbm.tables.columns import NUMBERS, TEXT
 
 
-def columns_report(model: GBMRegressor | GBMClassifier) -> str:
+def columns_report(model: Estimator, names: list[str]) -> str:
     by_kind: dict[str, list[str]] = {}
-    for index, name in enumerate(model.schema_.names or []):
-        encoding = model.schema_.encodings.get(index)
-        by_kind.setdefault(encoding.kind if encoding else NUMBERS, []).append(name)
+    for name, kind, _ in model_kinds(model, names):
+        by_kind.setdefault(kind, []).append(name)
     return "\n".join(
         f"  {'categories' if kind == TEXT else kind}: {listed(names, 8 if kind == NUMBERS else 30)}"
         for kind, names in by_kind.items()
     )
 
 
-def recipe_report(model: GBMRegressor | GBMClassifier) -> str:
+def recipe_report(model: Estimator) -> str:
     """A column for each setting that the model blends."""
 
     def cell(value: object) -> str:
@@ -37,51 +38,50 @@ def recipe_report(model: GBMRegressor | GBMClassifier) -> str:
     return table([header if len(recipe) > 1 else ["setting", "value"], *rows])
 
 
-def _held_out(model: GBMRegressor | GBMClassifier, examples: Examples) -> np.ndarray:
+def _held_out(model: Estimator, examples: Examples) -> np.ndarray:
     def numbered(values: np.ndarray) -> np.ndarray:
         return np.unique(values, return_inverse=True)[1]
 
+    groups = examples.qid if examples.groups is None else examples.groups
     rows = Rows(
         len(examples.targets),
-        numbered(examples.targets) if isinstance(model, GBMClassifier) else None,
-        None if examples.groups is None else numbered(examples.groups),
+        numbered(examples.targets) if has_classes(model) else None,
+        None if groups is None else numbered(groups),
         model.holdout == "last",
         seed_of(model),
     )
     return assign_folds(CpuBackend(1, 0), rows, holdout_share(model)) == 0
 
 
-def _score_by_second_fit(model: GBMRegressor | GBMClassifier, examples: Examples) -> str:
+def _score_by_second_fit(model: Estimator, examples: Examples) -> str:
     if examples.weights is not None:
         examples = examples.where(examples.weights > 0)
     held_out = _held_out(model, examples)
     if not held_out.any():
         raise ValueError("there are too few rows")
     rest, judged = examples.where(~held_out), examples.where(held_out)
-    second = clone(model).fit(
-        rest.features, rest.targets, rest.weights, groups=rest.groups, offset=rest.offsets
-    )
-    targets = judged.targets
-    if isinstance(second, GBMClassifier):
-        if unseen := sorted(set(targets) - set(second.classes_)):
-            raise ValueError(f"every row of class {listed(unseen)} falls in the holdout")
-        targets = np.searchsorted(second.classes_, targets)
-    scores = raw_scores(second, judged.features, judged.offsets)
+    second = clone(model).fit(rest.dataset())
+    if has_classes(model) and (unseen := sorted(set(judged.targets) - set(second.classes_))):
+        raise ValueError(f"every row of class {listed(unseen)} falls in the holdout")
+    judged = judged._replace(features=raw_scores(second, judged.features))
     return (
-        f"Held-out score, on {len(targets):,} rows, of a second model fitted to the others:\n"
-        + metrics_table(second, scores, targets, judged.weights, model.eval_metric)
+        f"Held-out score, on {len(judged.rows):,} rows, of a second model fitted to the others:\n"
+        + metrics_table(second, judged, model.eval_metric)
     )
 
 
-def score_report(model: GBMRegressor | GBMClassifier, examples: Examples) -> str:
+def score_report(model: Estimator, examples: Examples, is_continued: bool) -> str:
+    if is_continued:
+        return "No held-out score: --init-model may have trained on these rows. Use `evaluate`."
     try:
         if (kept := model.out_of_sample_) is None:
             return _score_by_second_fit(model, examples)
-        weights = None if examples.weights is None else examples.weights[kept.rows]
+        # Those scores include the offsets.
+        judged = examples.take(kept.rows)._replace(features=kept.scores, offsets=None)
         return (
             f"Held-out score, on {len(kept.rows):,} rows, each predicted by trees that did not "
             "train on it.\nThese rows also chose the settings, so it may flatter a little:\n"
-            + metrics_table(model, kept.scores, kept.targets, weights, model.eval_metric)
+            + metrics_table(model, judged, model.eval_metric)
         )
     except ValueError as error:
         return f"No held-out score: {error}"

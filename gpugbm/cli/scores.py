@@ -1,56 +1,65 @@
 """Metrics of raw scores, for `train` and `evaluate`."""
 
+import copy
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from gpugbm.backends.cpu import CpuBackend
+from gpugbm.backends.trainer import add_offsets
+from gpugbm.cli.examples import Examples
+from gpugbm.cli.options import wrong_option
+from gpugbm.cli.tasks import has_classes
 from gpugbm.cli.text import table
-from gpugbm.estimators import GBMClassifier, GBMRegressor
-from gpugbm.estimators.weights import relative_weights
+from gpugbm.estimators.persistence import Estimator
 from gpugbm.metrics import Scored, metrics_named
+from gpugbm.metrics.metric import central_predictions
 from gpugbm.metrics.names import suitable_metrics
-from gpugbm.objectives import BINARY_LOG_LOSS, OF_QUANTITIES
-from gpugbm.params import RegressorParameters
+from gpugbm.objectives import Objective
+from gpugbm.params import objective_settings
 
 
-def check_metrics(model: GBMRegressor | GBMClassifier, names: Sequence[str] | None) -> None:
-    name = vars(model).get("objective_", model.objective)
-    is_classifier = isinstance(model, GBMClassifier)
-    metrics_named(
-        names, BINARY_LOG_LOSS if is_classifier else OF_QUANTITIES[name](RegressorParameters())
-    )
+def planned_objective(model: Estimator, n_targets: int) -> Objective:
+    """Of a model that is not yet fitted. The number of classes changes no metric's name."""
+    stand_in: Any = copy.copy(model)
+    stand_in.objective_, stand_in.objective_settings_ = model.objective, objective_settings(model)
+    stand_in.n_targets_, stand_in.classes_ = n_targets, np.arange(2)
+    return stand_in._objective()
 
 
-def raw_scores(
-    model: GBMRegressor | GBMClassifier, features: object, offsets: object
-) -> np.ndarray:
-    """(rows, outputs)"""
-    return model._predict(features, offsets, lambda backend, scores: scores)
+def check_metrics(objective: Objective, names: Sequence[str] | None) -> None:
+    try:
+        metrics_named(names, objective)
+    except ValueError as error:
+        reason = str(error).removeprefix("eval_metric ").removesuffix(" or a callable")
+        raise wrong_option("eval_metric", reason) from None
 
 
-def metrics_table(
-    model: GBMRegressor | GBMClassifier,
-    scores: np.ndarray,
-    targets: np.ndarray,
-    weights: np.ndarray | None,
-    names: Sequence[str] | None,
-) -> str:
-    """Without `names`, all that suit the model. A class is given as its position in `classes_`."""
-    backend, objective = CpuBackend(model.n_jobs, scores.size), model._objective()
-    weights, kept = relative_weights(backend, weights)
-    if len(kept):
-        scores, targets = scores[kept], targets[kept]
-    varied, classifies = np.ptp(targets) > 0, isinstance(model, GBMClassifier)
+def raw_scores(model: Estimator, features: object) -> np.ndarray:
+    """(rows, outputs), without offsets."""
+    return model._predict(features, None, lambda backend, scores: scores)
+
+
+def metrics_table(model: Estimator, judged: Examples, names: Sequence[str] | None) -> str:
+    """`judged` has raw scores in place of features. Without `names`, all that suit the model."""
+    from sklearn.metrics import r2_score
+
+    backend, objective = CpuBackend(model.n_jobs, judged.features.size), model._objective()
+    targets, weights, kept, offsets = model._labelled(
+        backend, judged.dataset(), trains=False
+    ).labels
+    scores = (judged.features[kept] if len(kept) else judged.features).T.copy()
+    add_offsets(scores, offsets, objective)
+    varied = bool(objective.labels) or np.ptp(targets, axis=0).all()
     usual = [one.name for one in suitable_metrics(objective) if varied or not one.greater_is_better]
-    rows = Scored(np.ascontiguousarray(scores.T), targets.astype(np.float64), weights)
     values = {
-        metric.name: metric.bind(backend, objective, rows)()
+        metric.name: metric.bind(backend, objective, Scored(scores, targets, weights))()
         for metric in metrics_named(names or usual, objective)
     }
-    if not names and classifies:
+    if not names and has_classes(model):
         values["accuracy"] = 1 - values["error"]
-    elif not names and varied:
-        spread = np.average((targets - np.average(targets, weights=weights)) ** 2, weights=weights)
-        values["r2"] = 1 - values["rmse"] ** 2 / spread
+    elif not names and varied and "rmse" in values:
+        predictions = central_predictions(backend, objective, scores)
+        values["r2"] = r2_score(targets, predictions, sample_weight=weights)
     return table([["metric", "value"], *([name, f"{one:.6g}"] for name, one in values.items())])
