@@ -54,13 +54,15 @@ def first_guess(objective: Objective, rows: Binned | Labels) -> list[float]:
 def best_constant(backend: Backend, data: Binned, objective: Objective) -> list[float]:
     """With offsets there is no formula, so trees of one leaf correct a first guess."""
     start = first_guess(objective, data)
-    if objective.seeks_start:
+    if objective.seeks_start or (
+        data.offsets is not None and objective.domain and not objective.only_orders
+    ):
         return balanced_start(backend, data, objective, start)
     if data.offsets is None or objective.only_orders:
         return start
     bare = Parameters(n_estimators=OFFSET_ROUNDS, learning_rate=1.0, max_depth=1, reg_lambda=0.0)
     bare.multi_strategy = SCALAR_LEAVES
-    if objective.domain or objective.classifies:  # the score is a logarithm, and may overshoot
+    if objective.classifies:  # the score is a logarithm, and may overshoot
         objective = objective._replace(longest_step=2.0)
     rows = Binned(*data[:5], offsets=data.offsets)
     leaves = boost(backend, rows, objective, resolved(bare, min_child_weight=math.inf), start=start)

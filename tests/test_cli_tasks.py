@@ -249,11 +249,6 @@ def test_a_wrong_combination_or_value_is_named(arguments, cause, refusal):
     assert cause in refusal(*TRAIN, "--target=y", *arguments.split())
 
 
-def test_times_that_look_like_events_are_refused(refusal):
-    write_with(y=EVENT * 1, by=TIME + 1)
-    assert "all 0 or 1" in refusal(*TRAIN, "--target=y", "--upper=by", "--objective=aft")
-
-
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

@@ -51,7 +51,7 @@ LOSSES = {
     "absolute_error": (lambda s, t: abs(s[0] - t) / 2, None),
     "huber": (lambda s, t: special.huber(0.7, s[0] - t), None),
     "quantile": (lambda s, t: pinball(s, t, LEVELS), None),
-    "poisson": (half_deviance(1), 1),
+    "poisson": (half_deviance(1), None),
     "gamma": (half_deviance(2), None),
     "tweedie": (half_deviance(1.3), None),
     "normal": (lambda s, t: -stats.norm.logpdf(t, s[0], np.exp(s[1])), None),

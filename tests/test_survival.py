@@ -267,7 +267,7 @@ def test_a_metric_function_gets_bounds_and_predictions():
         ({}, [[2, 1], [np.inf, 0], [4, 1]], "inf at row 1"),
         ({}, [[2, 1], [3, 2], [4, 1]], "just 0 and 1"),
         ({}, [[2, 2], [3, np.nan], [4, 4]], "NaN at row 1"),
-        ({}, [[1, 0], [0, 1], [1, 1]], "both columns"),
+        ({}, [[1, 0], [0, 1], [1, 1]], "two ways"),
         ({}, [[2, 3, 1]] * 3, "3 columns"),
         ({}, [[2, "dead"], [3, "alive"], [4, "dead"]], "must hold numbers"),
         ({"objective": "cox"}, [[2, 2], [3, 5], [4, 4]], 'use objective="aft"'),
@@ -280,3 +280,14 @@ def test_a_metric_function_gets_bounds_and_predictions():
 def test_refusals(settings, y, message):
     with pytest.raises(ValueError, match=message):
         GBMRegressor(**{"objective": "aft", "n_estimators": 1} | settings).fit(np.eye(3), y)
+
+
+def test_columns_that_could_be_bounds_or_events_need_names(cpu):
+    X, upper = np.arange(40.0)[:, None], np.linspace(1, 9, 40)
+    lower, model = np.arange(40) % 2, cpu.regressor(objective="aft", n_estimators=3)
+    with pytest.raises(ValueError, match="can be read in two ways"):
+        model.fit(X, np.c_[lower, upper])
+    as_bounds = model.fit(X, pd.DataFrame({"Upper": upper, "Lower": lower})).predict(X)
+    assert_allclose(2 * as_bounds, model.fit(X, 2 * np.c_[lower, upper]).predict(X))
+    as_events = model.fit(X, pd.DataFrame({"dead": lower == 1, "days": upper})).predict(X)
+    assert_allclose(as_events, model.fit(X, np.c_[upper, lower]).predict(X))

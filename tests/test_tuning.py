@@ -389,3 +389,11 @@ def test_other_refusals():
     for name in ("y", "sample_weight", "groups", "offset"):
         with pytest.raises(ValueError, match=f"give {name} when you make it"):
             variant(REGRESSOR).fit(Dataset(X, Y), **{name: ROWS})
+
+
+def test_a_dataset_brings_its_labels_to_predict_and_score(cpu):
+    X, y = base(200)
+    weights, offset = 1 + np.arange(200) % 3, X[:, 3]
+    model = cpu.regressor(n_estimators=3).fit(data := Dataset(X, y, weights, offset))
+    assert_array_equal(model.predict(data), model.predict(X, offset))
+    assert model.score(data) == model.score(X, y, weights, offset)

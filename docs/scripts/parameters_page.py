@@ -1,4 +1,4 @@
-"""Write docs/parameters.md from gpugbm/params.py: `python -m docs.scripts.parameters_page`."""
+"""Write docs/parameters.md from gpugbm/params/: `python -m docs.scripts.parameters_page`."""
 
 import json
 from dataclasses import fields
@@ -17,7 +17,7 @@ from gpugbm.params import (
 PAGE = Path(__file__).resolve().parents[1] / "parameters.md"
 
 TEMPLATE = """\
-<!-- Generated from gpugbm/params.py by `python -m docs.scripts.parameters_page`. -->
+<!-- Generated from gpugbm/params/ by `python -m docs.scripts.parameters_page`. -->
 
 # Parameters
 

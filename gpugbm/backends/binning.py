@@ -160,7 +160,7 @@ def bin_like(backend: Backend, data: Binned, table: Table, kept_rows: Array) -> 
     xp, features = backend.xp, data.features
     if is_sparse(table) or isinstance(data.bins, SparseBins):
         return bin_sparse_like(backend, table, features, backend.to_host(kept_rows))
-    n_features, room = len(features.columns), room_for(features.most_bins)
+    n_features, room = len(features.columns), room_for(int(features.n_bins.max()))
     positions = np.minimum(
         features.starts[:-1, None] + np.arange(room), features.starts[1:, None] - 1
     )

@@ -64,7 +64,7 @@ def _candidates(backend: Backend, features: Features, parameters: Parameters) ->
     for_tree = max(round(n_features * float(parameters.colsample_bytree)), 1)
     for_node = max(round(for_tree * float(parameters.colsample_bynode)), 1)
     return Candidates(
-        backend.to_device(np.diff(features.starts)),
+        backend.to_device(features.n_bins),
         backend.to_device(features.categorical.astype(np.uint8)),
         for_tree,
         for_node,

@@ -28,7 +28,7 @@ def _importance(row: Derivatives, per_hessian: float) -> float:
     return abs(row.gradient) + per_hessian * row.hessian
 
 
-def _draw_row(output: int, draw: int, gradients: Gradients, seed: int, sample: Array) -> None:
+def _copy_drawn_row(output: int, draw: int, gradients: Gradients, seed: int, sample: Array) -> None:
     rows = gradients.derivatives[output]
     sample[output, draw] = rows[stratified_row(seed, draw, sample.shape[1], len(rows))]
 
@@ -90,7 +90,7 @@ def sampling_steps(
         Records.empty(backend.xp, Sieve, n_outputs),
     )
     return [
-        backend.each(_draw_row, drawn, gradients, seed, samples),
+        backend.each(_copy_drawn_row, drawn, gradients, seed, samples),
         backend.each_alone(_set_sieve, n_outputs, gradients, samples, share, seed, rounds, sieves),
         backend.each(_sift_row, shape, gradients.derivatives, sieves),
     ]

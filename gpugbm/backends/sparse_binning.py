@@ -64,7 +64,7 @@ def _bin_column(
 
 def _apply_features(backend: Backend, table: Table, features: Features) -> SparseBins:
     table = table[:, features.columns]
-    bins = np.empty(table.nnz, bin_type(features.most_bins))
+    bins = np.empty(table.nnz, bin_type(int(features.n_bins.max())))
     zero_bins = np.empty(table.shape[1], np.int64)
     cells = table.indptr.astype(np.int64), np.asarray(table.data, np.float64), bins
     edges = features.starts, features.bounds

@@ -33,12 +33,12 @@ class Examples(NamedTuple):
         return self if mask.all() else self.take(np.flatnonzero(mask))
 
     def dataset(self) -> Dataset:
-        # The estimator would take such a column of bounds for the events.
-        if (self.roles.event or self.roles.upper) and np.isin(self.targets, (0, 1)).all(0).any():
-            raise ValueError("times that are all 0 or 1 cannot be told from events: rescale them")
+        targets = self.targets
+        if self.roles.event or self.roles.upper:
+            targets = np.rec.fromarrays(list(targets.T), names=["lower", "upper"])
         return Dataset(
             self.features,
-            self.targets,
+            targets,
             self.weights,
             self.offsets,
             groups=self.groups,

@@ -15,7 +15,6 @@ Array: TypeAlias = Any
 
 # Narrow storage for a field of a record.
 Int32 = Annotated[int, np.int32]
-Short = Annotated[int, np.uint16]
 Byte = Annotated[int, np.uint8]
 
 
@@ -37,7 +36,9 @@ class Records:
 
     @classmethod
     def empty(cls, xp: Any, record: type, *shape: int) -> "Records":
-        return cls(record, xp.empty((*shape, record_dtype(record).itemsize // 8), np.int64))
+        n_words, rest = divmod(record_dtype(record).itemsize, 8)
+        assert not rest, "a record must fill whole words"
+        return cls(record, xp.empty((*shape, n_words), np.int64))
 
     @property
     def shape(self) -> tuple[int, ...]:

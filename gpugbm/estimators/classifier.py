@@ -12,11 +12,11 @@ from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
 from gpugbm.devices import on_host
 from gpugbm.estimators.base import GBMEstimator
+from gpugbm.estimators.dataset import for_scoring
 from gpugbm.estimators.inputs import (
     Given,
     checked_targets,
     distinct_labels,
-    for_scoring,
     refuse_first,
 )
 from gpugbm.estimators.weights import checked_weights
@@ -142,9 +142,9 @@ class GBMClassifier(ClassifierMixin, ClassifierParameters, GBMEstimator):
         """The probabilities after each round."""
         return self._predict_stages(X, offset, self._probabilities)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """The share of rows whose class, or whole set of labels, is predicted."""
         from sklearn.metrics import accuracy_score
 
-        y, predicted, sample_weight = for_scoring(y, self.predict(X, offset), sample_weight)
+        y, predicted, sample_weight = for_scoring(X, y, self.predict(X, offset), sample_weight)
         return accuracy_score(y, predicted, sample_weight=sample_weight)

@@ -4,8 +4,11 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
+from gpugbm.devices import imported, on_host
 from gpugbm.estimators.inputs import Given, checked_source, checked_vector
+from gpugbm.estimators.times import column_roles
 from gpugbm.fitting.memo import Memo
+from gpugbm.tables.sources import Source, host_array
 
 
 class Dataset:
@@ -28,18 +31,17 @@ class Dataset:
     ) -> None:
         if y is None:
             raise ValueError("a fit requires y to be passed, but the target y is None")
-        source = checked_source(X)
+        self._remake = partial(Dataset, groups=groups, qid=qid), (X, y, sample_weight, offset)
+        source, roles = checked_source(X), column_roles(y)
         vectors = {"sample_weight": sample_weight, "y": y, "groups": groups, "qid": qid}
         weights, y, groups, qid = (
             checked_vector(values, name, source.n_rows) for name, values in vectors.items()
         )
-        self.given, self.memo = Given(source, y, weights, offset, groups, qid), Memo()
-        self._table = X
+        self.given, self.memo = Given(source, y, weights, offset, groups, qid, roles), Memo()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy, as for another process, starts with no bins."""
-        _, y, weights, offset, groups, qid = self.given
-        return partial(Dataset, groups=groups, qid=qid), (self._table, y, weights, offset)
+        return self._remake
 
     def __repr__(self) -> str:
         return (
@@ -53,6 +55,21 @@ def training_set(X: Any, **labels: Any) -> Dataset:
     if extra := [name for name, value in labels.items() if value is not None]:
         raise ValueError(f"X is a Dataset, so give {extra[0]} when you make it")
     return X
+
+
+def to_predict(X: Any, offset: Any) -> tuple[Source, Any]:
+    """The rows, and their offsets."""
+    if isinstance(X, Dataset):
+        return X.given.source, X.given.offsets if offset is None else offset
+    return checked_source(X), offset
+
+
+def for_scoring(X: Any, y: Any, predicted: Any, weights: Any) -> list[Any]:
+    """Labels, predictions and weights from any device, as scikit-learn's metrics take them."""
+    if isinstance(X, Dataset) or y is None:
+        _, y, weights, *_ = training_set(X, y=y, sample_weight=weights).given
+    vectors = y, predicted, weights
+    return [None if one is None else host_array(on_host(imported(one))) for one in vectors]
 
 
 def watched_sets(eval_set: Any, eval_qid: Any = None) -> list[Dataset]:

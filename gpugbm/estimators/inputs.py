@@ -27,8 +27,6 @@ def refuse_first(bad: Array, values: Array, name: str, reason: str) -> None:
 
 
 def checked_source(X: Any) -> Source:
-    if isinstance(getattr(X, "given", None), Given):
-        return X.given.source  # of a Dataset
     X = imported(X)
     return open_source(X, card_holding(X))
 
@@ -42,6 +40,7 @@ class Given(NamedTuple):
     offsets: Array | None
     groups: Array | None
     qid: Array | None
+    roles: tuple[str, ...]  # of y's columns, where they show one: "lower", "upper" or "event"
 
     def suited_to(self, backend: Backend) -> "Given":
         """Arrays that are on another device than the backend's come to the host."""
@@ -52,8 +51,10 @@ class Given(NamedTuple):
         source = self.source
         if is_elsewhere(source.card):
             source = open_source(on_host(source.numbers), None)
-        rest = (on_host(one) if is_elsewhere(card_holding(one)) else one for one in self[1:])
-        return Given(source, *rest)
+        y, weights, offsets, groups, qid = (
+            on_host(one) if is_elsewhere(card_holding(one)) else one for one in self[1:-1]
+        )
+        return Given(source, y, weights, offsets, groups, qid, self.roles)
 
 
 def checked_offsets(
@@ -93,11 +94,6 @@ def checked_vector(values: Any, name: str, n_rows: int) -> Array:
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}")
     return values
-
-
-def for_scoring(*vectors: Any) -> list[Any]:
-    """Labels, predictions or weights from any device, as scikit-learn's metrics take them."""
-    return [None if one is None else host_array(on_host(imported(one))) for one in vectors]
 
 
 def _is_number(value: Any) -> bool:

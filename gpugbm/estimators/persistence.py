@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gpugbm.estimators.base import GBMEstimator
 from gpugbm.estimators.classifier import GBMClassifier
+from gpugbm.estimators.model import FittedModel
 from gpugbm.estimators.ranker import GBMRanker
 from gpugbm.estimators.regressor import GBMRegressor
 from gpugbm.fitting.outcome import OutOfSample
@@ -46,7 +46,7 @@ def _storable(value: Any) -> Any:
     return value if isinstance(value, np.ndarray) or np.ndim(value) == 0 else list(value)
 
 
-def save(estimator: GBMEstimator, path: str | PathLike[str]) -> None:
+def save(estimator: FittedModel, path: str | PathLike[str]) -> None:
     check_parameters(estimator)
     kind = next(name for name, kind in _ESTIMATORS.items() if isinstance(estimator, kind))
     held_out = estimator.out_of_sample_

@@ -10,8 +10,8 @@ from gpugbm.backends.prediction import linked
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
 from gpugbm.estimators.base import GBMEstimator
-from gpugbm.estimators.dataset import Dataset
-from gpugbm.estimators.inputs import Given, checked_targets, for_scoring
+from gpugbm.estimators.dataset import for_scoring, training_set
+from gpugbm.estimators.inputs import Given, checked_targets
 from gpugbm.estimators.times import checked_bounds
 from gpugbm.objectives import OF_QUANTITIES, Objective
 from gpugbm.params import SURVIVAL_OBJECTIVES, RegressorParameters
@@ -41,7 +41,7 @@ class GBMRegressor(MultiOutputMixin, RegressorMixin, RegressorParameters, GBMEst
 
     def _targets(self, backend: Backend, given: Given, kept_rows: Array) -> Array:
         if self.objective_ in SURVIVAL_OBJECTIVES:
-            targets = checked_bounds(backend, given.y, self.objective_)
+            targets = checked_bounds(backend, given, self.objective_)
         else:
             targets = checked_targets(backend, given.y, self._objective())
         return targets[kept_rows] if len(kept_rows) else targets
@@ -62,13 +62,15 @@ class GBMRegressor(MultiOutputMixin, RegressorMixin, RegressorParameters, GBMEst
         """The predictions after each round."""
         return self._predict_stages(X, offset, self._predictions)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """R², of the mean or of the quantile nearest the median; for survival, the concordance."""
         from sklearn.metrics import r2_score
 
         if vars(self).get("objective_") in SURVIVAL_OBJECTIVES:
-            return self._measure("concordance", Dataset(X, y, sample_weight, offset))
-        y, predicted, sample_weight = for_scoring(y, self.predict(X, offset), sample_weight)
+            return self._measure(
+                "concordance", training_set(X, y=y, sample_weight=sample_weight, offset=offset)
+            )
+        y, predicted, sample_weight = for_scoring(X, y, self.predict(X, offset), sample_weight)
         if predicted.ndim > 1 and self.n_targets_ == 1:
             predicted = predicted[:, self._objective().central_output]
         return r2_score(y, predicted, sample_weight=sample_weight)

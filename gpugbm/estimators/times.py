@@ -1,37 +1,64 @@
 """The y of a survival objective, as the bounds of each row's time."""
 
 import math
+from typing import Any
+
+import narwhals as nw
+import numpy as np
 
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
-from gpugbm.estimators.inputs import as_numbers, bounded_numbers, refuse_first
+from gpugbm.estimators.inputs import Given, as_numbers, bounded_numbers, refuse_first
 
 
-def _given_bounds(backend: Backend, y: Array) -> tuple[Array, Array]:
+def column_roles(y: Any) -> tuple[str, ...]:
+    """What the names and types of a table's two columns say that they are."""
+    frame = nw.from_native(y, pass_through=True)
+    if isinstance(frame, nw.DataFrame) and frame.shape[1] == 2:
+        columns = [(name, kind == nw.Boolean) for name, kind in frame.schema.items()]
+    elif isinstance(y, np.ndarray) and (names := y.dtype.names):
+        columns = [(name, y.dtype[name].kind == "b") for name in names]
+    else:
+        return ()
+    return tuple("event" if is_flag else str(name).lower() for name, is_flag in columns)
+
+
+def _event_column(columns: list[Array], roles: tuple[str, ...]) -> int | None:
+    """None if the two are bounds."""
+    if roles.count("event") == 1:
+        return roles.index("event")
+    flags = [k for k, one in enumerate(columns) if ((one == 0) | (one == 1)).all()]
+    if flags and (len(flags) == 2 or (columns[0] <= columns[1]).all()):
+        raise ValueError(
+            'y\'s columns can be read in two ways: give a data frame that names one "event", or '
+            'names them "lower" and "upper"'
+        )
+    return flags[0] if flags else None
+
+
+def _given_bounds(backend: Backend, y: Array, roles: tuple[str, ...]) -> tuple[Array, Array]:
     if y.ndim == 1:
         return (bounded_numbers(backend, y, "y"),) * 2
     if y.shape[1] != 2:
         raise ValueError(f"y has {y.shape[1]} columns: give (time, event) or (lower, upper)")
-    first, second = (as_numbers(backend, y[:, k], f"y[:, {k}]") for k in range(2))
-    are_flags = [bool(((one == 0) | (one == 1)).all()) for one in (first, second)]
-    if all(are_flags):
-        raise ValueError("both columns of y hold only 0 and 1, so neither is plainly the event")
-    if not any(are_flags):
-        reason = (
-            "with no column of just 0 and 1 for the events, y is (lower, upper) with lower <= upper"
-        )
-        refuse_first(
-            ~(second >= bounded_numbers(backend, first, "y[:, 0]")), second, "y[:, 1]", reason
-        )
-        return first, second
-    times, events = (second, first) if are_flags[0] else (first, second)
-    times = bounded_numbers(backend, times, "y's time")
-    return times, backend.xp.where(events == 1, times, math.inf)
+    columns = [as_numbers(backend, y[:, k], f"y[:, {k}]") for k in range(2)]
+    reason = "a time's upper bound must be a number, and not below its lower one"
+    if set(roles) == {"lower", "upper"}:
+        columns = [columns[roles.index(name)] for name in ("lower", "upper")]
+    elif (flag := _event_column(columns, roles)) is None:
+        reason += ". For (time, event), a column must hold just 0 and 1"
+    else:
+        times, events = bounded_numbers(backend, columns[1 - flag], "y's time"), columns[flag]
+        refuse_first((events != 0) & (events != 1), events, "y's event", "it must be 0 or 1")
+        return times, backend.xp.where(events == 1, times, math.inf)
+    lower, upper = bounded_numbers(backend, columns[0], "y's lower bound"), columns[1]
+    refuse_first(~(upper >= lower), upper, "y", reason)
+    return lower, upper
 
 
-def checked_bounds(backend: Backend, y: Array, objective: str) -> Array:
+def checked_bounds(backend: Backend, given: Given, objective: str) -> Array:
     """(rows, 2)"""
-    lower, upper = _given_bounds(backend, y)
+    lower, upper = _given_bounds(backend, given.y, given.roles)
     reason = "a time cannot be negative; mark censored rows in a second column of y"
     refuse_first(lower < 0, lower, "y", reason)
     if objective == "cox":

@@ -28,7 +28,7 @@ def twin_groups(backend: Backend, data: Binned, schema: Schema) -> Array | None:
     if not isinstance(data.bins, DenseBins):
         return None
     features = np.setdiff1d(data.features.columns, schema.target_features())
-    if (np.diff(data.features.starts)[features] > FINE_BINS).sum() < LEAST_FINE_FEATURES:
+    if (data.features.n_bins[features] > FINE_BINS).sum() < LEAST_FINE_FEATURES:
         return None
     xp, n_rows = backend.xp, len(data.targets)
     hashes = xp.empty(n_rows, np.int64)

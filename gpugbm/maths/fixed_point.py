@@ -16,7 +16,7 @@ import numpy as np
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import float_bits, select, to_float
 from gpugbm.maths.elementary import exponent_above, nearest_integer, power_of_two
-from gpugbm.maths.hashing import random_bits
+from gpugbm.maths.hashing import dither_bits
 
 SMALL_DATA_ROWS = 2**15
 NARROW_BITS = 15
@@ -95,7 +95,7 @@ def _noise(bits: int) -> float:
 
 
 def search_units(derivatives: Array, row: int, scales: Scales) -> Sums:
-    values, bits = derivatives[row], random_bits(scales.salt, row)
+    values, bits = derivatives[row], dither_bits(scales.salt, row)
     return Sums(
         nearest_integer(values.gradient * scales.gradient + scales.dither * _noise(bits)),
         nearest_integer(values.hessian * scales.hessian + scales.dither * _noise(bits >> 16)),

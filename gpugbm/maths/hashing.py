@@ -14,6 +14,14 @@ def random_bits(seed: int, position: int) -> int:
     return int(int64((state ^ (state >> uint64(31))) >> uint64(1)))
 
 
+def dither_bits(seed: int, position: int) -> int:
+    """32 bits that are good enough to round by, from the narrow products that vectors have."""
+    state = (position ^ seed) * 0x7FEB352D + (seed >> 32) & 0xFFFFFFFF
+    state = (state ^ state >> 15) * 0x2C1B3C6D & 0xFFFFFFFF
+    state = (state ^ state >> 13) * 0x297A2D39 & 0xFFFFFFFF
+    return state ^ state >> 16
+
+
 def random_share(seed: int, position: int) -> float:
     """Uniform from 0 up to 1."""
     return to_float(random_bits(seed, position) >> 32) * 2.0**-31

@@ -2,7 +2,7 @@
 
 from math import e, fabs, inf, pi
 
-from gpugbm.compiler.primitives import select
+from gpugbm.compiler.primitives import select, square_root
 from gpugbm.maths.elementary import exp as _bounded_exp
 from gpugbm.maths.elementary import log as _positive_log
 from gpugbm.maths.elementary import power_of_two
@@ -28,8 +28,7 @@ def maximum(x: float, y: float) -> float:
 
 
 def sqrt(x: float) -> float:
-    """LLVM makes this power the exact instruction. `math.sqrt` would call the host's library."""
-    return (x * 1.0) ** 0.5 if x >= 0 else _NAN
+    return square_root(x * 1.0)
 
 
 def exp(x: float) -> float:

@@ -9,9 +9,17 @@ from typing import Any, NamedTuple
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import select, to_float
 from gpugbm.maths.fixed_point import Scales, Sums
-from gpugbm.maths.splits import NO_MERIT, Split, soft_threshold, split_gain, split_merit
+from gpugbm.maths.splits import (
+    NO_MERIT,
+    Split,
+    merit_fraction,
+    soft_threshold,
+    split_gain,
+    split_merit,
+)
 
 UNBOUNDED = 1e300
+ROUNDING_MARGIN = 1 - 1e-12
 # The first word of a node's path: the one column that it has split on, or one of these.
 NO_COLUMN, SEVERAL_COLUMNS = -1, -2
 
@@ -25,6 +33,11 @@ class FreeJudge(NamedTuple):
     def merit(self, gradient: Any, hessian: Any, direction: Any) -> Any:
         """Of the candidate with these left sums. All three may be lanes."""
         return split_merit(gradient, hessian, self.total, self.scales)
+
+    def may_reach(self, gradient: Any, hessian: Any, direction: Any, bar: Any) -> Any:
+        """False only if the merit is below `bar`. It spares most candidates a division."""
+        above, below = merit_fraction(gradient, hessian, self.total, self.scales)
+        return above >= bar * ROUNDING_MARGIN * below
 
     def gain(self, split: Split) -> float:
         return split_gain(split, self.scales)
@@ -77,6 +90,9 @@ class BoundJudge(NamedTuple):
             & (gain > self.limits.least_gain)
         )
         return select(allowed, gain, NO_MERIT)
+
+    def may_reach(self, gradient: Any, hessian: Any, direction: Any, bar: Any) -> Any:
+        return bar >= NO_MERIT
 
     def gain(self, split: Split) -> float:
         return split.merit

@@ -83,8 +83,10 @@ def better_split(first: Split, second: Split) -> Split:
     return second if beats(second.merit, second.rank, first.merit, first.rank) else first
 
 
-def split_merit(left_gradient: Any, left_hessian: Any, total: Sums, scales: Scales) -> Any:
-    """Orders one node's candidates as their gain does. The left sums may be lanes.
+def merit_fraction(
+    left_gradient: Any, left_hessian: Any, total: Sums, scales: Scales
+) -> tuple[Any, Any]:
+    """The two parts of what orders a node's candidates as their gain does. Sums may be lanes.
 
     With a = HL + λ and b = HR + λ,
 
@@ -94,12 +96,18 @@ def split_merit(left_gradient: Any, left_hessian: Any, total: Sums, scales: Scal
     by a large G. Its numerator is (GL·(a + b) - G·a)².
     """
     left, hessian = to_float(left_hessian), to_float(total.hessian)
-    right = hessian - left
-    a, b = left + scales.reg_lambda, right + scales.reg_lambda
+    a, b = left + scales.reg_lambda, hessian - left + scales.reg_lambda
     both = hessian + 2.0 * scales.reg_lambda
     contrast = to_float(left_gradient) * both - to_float(total.gradient) * a
+    return contrast * contrast, a * b
+
+
+def split_merit(left_gradient: Any, left_hessian: Any, total: Sums, scales: Scales) -> Any:
+    above, below = merit_fraction(left_gradient, left_hessian, total, scales)
+    left = to_float(left_hessian)
+    right = to_float(total.hessian) - left
     allowed = select(right > left, left, right) >= scales.min_hessian
-    return select(allowed, contrast * contrast / (a * b), NO_MERIT)
+    return select(allowed, above / below, NO_MERIT)
 
 
 def split_gain(split: Split, scales: Scales) -> float:

@@ -62,7 +62,8 @@ def _gather(member: int, position: int, ranked: Ranked, scores: Array, gains: Ar
 
 def _sum_pairs(planes: Array, own: int, first: int, stop: int, weigh: Any, context: Any) -> None:
     """Of one row with the rows from `first` to `stop`. Integer sums let the loop vectorise."""
-    unit = power_of_two(55 - max(exponent_above(float_bits(to_float(stop - first))), 12))
+    bits = 55 - max(exponent_above(float_bits(to_float(stop - first))), 12)
+    unit, worth = power_of_two(bits), power_of_two(-bits)
     odds, gain, gradient, hessian, pull = planes[ODDS, own], planes[GAIN, own], 0, 0, 0
     for other in range(first, stop):
         lead, other_odds = gain - planes[GAIN, other], planes[ODDS, other]
@@ -75,11 +76,8 @@ def _sum_pairs(planes: Array, own: int, first: int, stop: int, weigh: Any, conte
         hessian += nearest_integer(
             size * (select(lead > 0.0, odds, other_odds) * inverse * divisor)
         )
-    planes[GRADIENT, own], planes[HESSIAN, own] = (
-        to_float(gradient) / unit,
-        to_float(hessian) / unit,
-    )
-    planes[PULL, own] = to_float(pull) / unit
+    planes[GRADIENT, own] = to_float(gradient) * worth
+    planes[HESSIAN, own], planes[PULL, own] = to_float(hessian) * worth, to_float(pull) * worth
 
 
 def _swap_weight(

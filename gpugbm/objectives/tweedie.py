@@ -25,6 +25,12 @@ def _derivatives(score: float, target: float, place: Place) -> Derivatives:
     return Derivatives(expected - observed, hessian)
 
 
+def _poisson_derivatives(score: float, target: float, place: Place) -> Derivatives:
+    """With the greater of the two for a hessian, no step overshoots log(target / expected)."""
+    expected = exp(score)
+    return Derivatives(expected - target, select(target > expected, target, expected))
+
+
 def _power_gap(exponent: float, log_first: float, log_second: float) -> float:
     """(first**exponent - second**exponent) / exponent, or its limit at 0."""
     if exponent == 0.0:
@@ -57,7 +63,7 @@ def tweedie(power: float, name: str = "tweedie") -> Objective:
     return Objective(
         name,
         _log_mean,
-        _derivatives,
+        _poisson_derivatives if power == 1 else _derivatives,
         _deviance,
         link=exponential_link,
         constants=lambda targets, weights: [power],

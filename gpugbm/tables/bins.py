@@ -61,13 +61,12 @@ class Features(NamedTuple):
     bounds: np.ndarray  # each bin's highest key, the missing bin included
 
     @property
-    def most_bins(self) -> int:
-        return int(np.diff(self.starts).max())
+    def n_bins(self) -> np.ndarray:
+        return np.diff(self.starts)
 
 
-def group_starts(features: Features, group_size: int) -> np.ndarray:
+def group_starts(n_bins: np.ndarray, group_size: int) -> np.ndarray:
     """A histogram gives each group of features as many *lines* as its richest has bins."""
-    n_bins = np.diff(features.starts)
     lines = np.maximum.reduceat(n_bins, np.arange(0, len(n_bins), group_size))
     return np.concatenate([[0], np.cumsum(lines)])
 

@@ -139,7 +139,7 @@ FUNCTIONS = {
     "maximum": _offer(np.maximum, "x y"),
 }
 
-METHODS = ("sum", "cumsum", "max", "min", "any", "all", "argmax", "argsort", "take")
+METHODS = ("sum", "cumsum", "max", "min", "any", "all", "argmax", "take")
 UNARY_OPERATORS = {"neg": np.negative, "abs": np.abs, "invert": np.invert}
 COMPARISONS = {
     "eq": np.equal,
@@ -187,6 +187,7 @@ def _binary_operators(function):
 def _add_methods():
     for name in METHODS:
         setattr(ndarray, name, FUNCTIONS[name])
+    ndarray.argsort = _offer(argsort, "a axis=", flush=False)  # CuPy's method takes no `kind`
     for name, function in UNARY_OPERATORS.items():
         setattr(ndarray, f"__{name}__", _offer(function, "x"))
     for name, function in COMPARISONS.items():

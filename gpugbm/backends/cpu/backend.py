@@ -89,7 +89,8 @@ class CpuBackend:
         n_tasks = blocks_for(work.bins.columns.shape[1], bins.BLOCK_ROWS)
         matrix = matrix_of(table, self.to_device)
         scratch = bins.make_scratch(self.team.size, work)
-        self.team.launch(bins.bin_block, n_tasks, matrix, kept_rows, work, scratch)()
+        order = bins.feature_order(work.edges.n_bins)
+        self.team.launch(bins.bin_block, n_tasks, matrix, kept_rows, work, order, scratch)()
 
     def differentiate(self, objective: Objective, examples: Examples, out: Gradients) -> Step:
         n_members = len(examples.scores) // examples.n_outputs

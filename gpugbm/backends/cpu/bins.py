@@ -2,6 +2,7 @@
 
 By rows, the bins lie in *slabs* of 64 features, one slab after another, so that a row of a slab
 is one cache line of byte bins. The last slab is only as wide as its *groups* of 8 features.
+A slab's features take their *positions* by their numbers of bins, so a group's are about equal.
 """
 
 import numpy as np
@@ -30,6 +31,11 @@ def aligned_empty(shape: tuple[int, ...], dtype: type) -> np.ndarray:
 
 def group_count(n_features: int) -> int:
     return (n_features + GROUP - 1) // GROUP
+
+
+def feature_order(n_bins: np.ndarray) -> np.ndarray:
+    """The feature at each position."""
+    return np.lexsort((-n_bins, np.arange(len(n_bins)) // SLAB))
 
 
 def empty_bins(n_rows: int, n_features: int, dtype: type) -> DenseBins:
@@ -62,13 +68,13 @@ def _bin_keys(keys: Array, column: int, work: BinningPass, coarse: Array, out: A
                 note_unseen(work.unseen[column], keys[index])
 
 
-def _copy_to_rows(bins: DenseBins, group: int, start: int, stop: int) -> None:
-    """Lanes past the last feature repeat it, and lose every tie to it."""
+def _copy_to_rows(bins: DenseBins, order: Array, group: int, start: int, stop: int) -> None:
+    """Lanes past the last position repeat it."""
     rows, pitch = slab_rows(bins, group // SLAB_GROUPS)
-    first, last = group * GROUP, len(bins.columns) - 1
-    for row in range(start, stop):
-        for lane in range(GROUP):
-            rows[row * pitch + first % SLAB + lane] = bins.columns[min(first + lane, last), row]
+    for position in range(group * GROUP, (group + 1) * GROUP):
+        column = bins.columns[order[min(position, len(order) - 1)]]
+        for row in range(start, stop):
+            rows[row * pitch + position % SLAB] = column[row]
 
 
 def make_scratch(n_workers: int, work: BinningPass) -> np.ndarray:
@@ -76,14 +82,21 @@ def make_scratch(n_workers: int, work: BinningPass) -> np.ndarray:
 
 
 def bin_block(
-    task: int, worker: int, matrix: Matrix, kept_rows: Array, work: BinningPass, scratch: Array
+    task: int,
+    worker: int,
+    matrix: Matrix,
+    kept_rows: Array,
+    work: BinningPass,
+    order: Array,
+    scratch: Array,
 ) -> None:
+    """With no `order`, the bins are only for walking trees, and are not laid out by rows."""
     n_features, n_rows = work.bins.columns.shape
     start, stop = task * BLOCK_ROWS, min((task + 1) * BLOCK_ROWS, n_rows)
     keys, coarse = scratch[worker][0 : stop - start], scratch[worker][BLOCK_ROWS : scratch.shape[1]]
-    for group in range(group_count(n_features)):
-        changed = False
-        for column in range(group * GROUP, min((group + 1) * GROUP, n_features)):
+    for first in range(0, n_features, SLAB):
+        changed, end = False, min(first + SLAB, n_features)
+        for column in range(first, end):
             if work.pending[column]:
                 changed = True
                 cells = matrix.column(column)
@@ -91,5 +104,6 @@ def bin_block(
                     value = cells.at(source_row(kept_rows, row))
                     keys[row - start] = key_of(value, MISSING_KEY)
                 _bin_keys(keys, column, work, coarse, work.bins.columns[column][start:stop])
-        if changed:
-            _copy_to_rows(work.bins, group, start, stop)
+        if changed and len(order):
+            for group in range(first // GROUP, group_count(end)):
+                _copy_to_rows(work.bins, order, group, start, stop)

@@ -43,9 +43,9 @@ def group_cells(group_starts: Array, histogram: Array, first: int, stop: int) ->
     return histogram[group_starts[first] * LINE : group_starts[stop] * LINE]
 
 
-def first_cell(group_starts: Array, feature: int) -> int:
-    """Where a feature's missing bin is. Its other bins follow, a LINE apart."""
-    return group_starts[feature // GROUP] * LINE + 2 * (feature % GROUP)
+def first_cell(group_starts: Array, position: int) -> int:
+    """Where the missing bin of the feature at a position is. Its others follow, a LINE apart."""
+    return group_starts[position // GROUP] * LINE + 2 * (position % GROUP)
 
 
 def sum_bins(histogram: Array, first: int, count: int) -> Sums:

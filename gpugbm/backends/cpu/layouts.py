@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from gpugbm.backends.cpu.bins import GROUP, SLAB_GROUPS
+import numpy as np
+
+from gpugbm.backends.cpu.bins import GROUP, SLAB_GROUPS, feature_order
 from gpugbm.backends.cpu.counts import count_dense_rows, count_sparse_rows
 from gpugbm.backends.cpu.histogram import Scratch, add_dense_rows
 from gpugbm.backends.cpu.leaves import take_top_levels
@@ -16,6 +18,7 @@ class DenseLayout(NamedTuple):
     bins: DenseBins
     group_starts: Array  # (groups + 1,)
     slab_groups: int
+    order: Array  # the feature at each position
 
     def add_rows(
         self,
@@ -35,14 +38,16 @@ class DenseLayout(NamedTuple):
         starts = self.group_starts[first : stop + 1]
         count_dense_rows(self.bins, slab, starts, entries, scratch.block[0], out)
 
-    def descend(self, top: Array, start: int, places: Array) -> None:
+    def descend(self, top: Array, start: int, places: Array) -> bool:
         take_top_levels(top, self.bins.columns, start, places)
+        return True
 
 
 class SparseLayout(NamedTuple):
     bins: SparseBins
     group_starts: Array
     slab_groups: int  # all of them
+    order: Array
 
     def add_rows(
         self,
@@ -58,18 +63,21 @@ class SparseLayout(NamedTuple):
     def count_rows(self, slab: int, entries: Array, scratch: Scratch, out: Array) -> None:
         count_sparse_rows(self.bins, self.group_starts, entries, out)
 
-    def descend(self, top: Array, start: int, places: Array) -> None:
+    def descend(self, top: Array, start: int, places: Array) -> bool:
         """Sparse rows have no shortcut: they stay at the root."""
+        return False
 
 
 Layout = DenseLayout | SparseLayout
 
 
 def make_layout(bins: Bins, features: Features) -> Layout:
-    starts = group_starts(features, GROUP)
+    n_bins = features.n_bins
     if isinstance(bins, SparseBins):
-        return SparseLayout(bins, starts, len(starts) - 1)
-    return DenseLayout(bins, starts, SLAB_GROUPS)
+        starts = group_starts(n_bins, GROUP)
+        return SparseLayout(bins, starts, len(starts) - 1, np.arange(len(n_bins)))
+    order = feature_order(n_bins)
+    return DenseLayout(bins, group_starts(n_bins[order], GROUP), SLAB_GROUPS, order)
 
 
 def slab_count(layout: Layout) -> int:

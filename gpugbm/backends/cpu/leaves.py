@@ -12,26 +12,27 @@ import numpy as np
 from gpugbm.backends.cpu.team import share
 from gpugbm.backends.gradients import Gradients
 from gpugbm.backends.trees import Trees
-from gpugbm.compiler.arguments import Array, Byte, Int32, Records, Short
+from gpugbm.compiler.arguments import Array, Byte, Records
 from gpugbm.compiler.primitives import add_pair, atomic_add, item_bytes, select
 from gpugbm.maths.fixed_point import Scales, fine_units
-from gpugbm.maths.splits import goes_right, outside_range
+from gpugbm.maths.splits import Node, goes_right, outside_range
 
 BLOCK_ROWS = 2048
-TOP_SPLITS = 127  # their children's places fit a byte
-SET_COST = 4  # a set is tested in words, not bytes, and counts as this many splits
+TOP_MOVES = 127  # as many splits have children whose places fit a byte
+SET_MOVES = 32  # the most that one set takes
 PRIVATE_NODES = 2**14  # later nodes are added to straight, with atomics
 
 
-class TopSplit(NamedTuple):
-    """Narrow fields, so that the compiler keeps a row to a byte."""
+class Move(NamedTuple):
+    """Of the rows at a place, by a range of bins. In bytes, so that a row is kept to a byte."""
 
-    feature: Int32
+    feature: int
     place: Byte
-    left_place: Byte
+    inside: Byte
+    outside: Byte
     first_bin: Byte
-    span: Short
-    set_rule: int  # 0 for a threshold
+    low_span: Byte
+    high_span: Byte
 
 
 class LeafScratch(NamedTuple):
@@ -39,7 +40,7 @@ class LeafScratch(NamedTuple):
 
     sums: Array
     nodes: Array  # the node at each place
-    top: Array  # TopSplit
+    top: Array  # Move
     places: Array  # uint8, for a block of rows
     walking: Array  # the block's rows that have not reached a leaf
 
@@ -47,51 +48,56 @@ class LeafScratch(NamedTuple):
 def make_leaf_scratch(n_workers: int, capacity: int) -> LeafScratch:
     return LeafScratch(
         np.empty((n_workers, 2 * min(capacity, PRIVATE_NODES) + 16), np.int64),
-        np.empty((n_workers, 2 * TOP_SPLITS + 2), np.int32),
-        Records.empty(np, TopSplit, n_workers, TOP_SPLITS),
+        np.empty((n_workers, 2 * TOP_MOVES + 2), np.int32),
+        Records.empty(np, Move, n_workers, TOP_MOVES + SET_MOVES),
         np.empty((n_workers, BLOCK_ROWS), np.uint8),
         np.empty((n_workers, BLOCK_ROWS + 16), np.int32),
     )
 
 
-def _list_top(nodes: Array, node_at: Array, top: Array) -> Array:
-    """The first splits. The children of the s-th have places 2s + 1 and 2s + 2."""
-    node_at[0] = place = count = cost = 0
-    while place <= 2 * count and cost < TOP_SPLITS:
+def _list_runs(node: Node, place: int, child: int, top: Array, count: int) -> int:
+    """A set is a move for each run of bins that go left. The last sends all other rows right."""
+    first = 0
+    for stop in range(64):
+        if goes_right(node.rule, stop):  # as bit 63 does
+            if stop > first:
+                top[count] = Move(node.feature, place, child, place, first, stop - first - 1, 0)
+                count += 1
+            first = stop + 1
+    last = top[count - 1]
+    top[count - 1] = Move(node.feature, place, child, child + 1, last.first_bin, last.low_span, 0)
+    return count
+
+
+def _list_top(nodes: Array, node_at: Array, top: Array) -> tuple[Array, int]:
+    """The first splits' moves, and the number of places that they reach."""
+    node_at[0] = place = count = 0
+    child = 1
+    while place < child and count < TOP_MOVES:
         node = nodes[node_at[place]]
         if node.left != node_at[place]:
             rule = node.rule
-            top[count] = TopSplit(
-                node.feature, place, 2 * count + 1, rule, rule >> 16, min(rule, 0)
-            )
-            node_at[2 * count + 1], node_at[2 * count + 2] = node.left, node.left + 1
-            count, cost = count + 1, cost + (SET_COST if rule < 0 else 1)
+            if rule < 0:
+                count = _list_runs(node, place, child, top, count)
+            else:
+                top[count] = Move(
+                    node.feature, place, child, child + 1, rule, rule >> 16, rule >> 24
+                )
+                count += 1
+            node_at[child], node_at[child + 1] = node.left, node.left + 1
+            child += 2
         place += 1
-    return top[0:count]
-
-
-def _take_threshold(split: TopSplit, column: Array, places: Array) -> None:
-    (_, place, left_place, first_bin, span, _), mask = split, (1 << 8 * item_bytes(column)) - 1
-    for index in range(len(places)):
-        child = left_place + int(outside_range(first_bin, span, column[index], mask))
-        places[index] = select(places[index] == place, child, places[index])
-
-
-def _take_set(split: TopSplit, column: Array, places: Array) -> None:
-    _, place, left_place, _, _, rule = split
-    for index in range(len(places)):
-        child = left_place + goes_right(rule | -(2**63), column[index])
-        places[index] = select(places[index] == place, child, places[index])
+    return top[0:count], child
 
 
 def take_top_levels(top: Array, columns: Array, start: int, places: Array) -> None:
-    for index in range(len(top)):
-        split = top[index]
-        column = columns[split.feature][start : start + len(places)]
-        if split.set_rule:
-            _take_set(split, column, places)
-        else:
-            _take_threshold(split, column, places)
+    for turn in range(len(top)):
+        feature, place, inside, outside, first_bin, span, high_span = top[turn]
+        span, mask = (span, 0xFF) if item_bytes(columns) == 1 else (span | high_span << 8, 0xFFFF)
+        column = columns[feature][start : start + len(places)]
+        for index in range(len(places)):
+            target = select(outside_range(first_bin, span, column[index], mask), outside, inside)
+            places[index] = select(places[index] == place, target, places[index])
 
 
 def _walk_down(nodes: Array, bins: Any, start: int, leaves: Array, walking: Array) -> None:
@@ -149,17 +155,18 @@ def find_leaves(
     derivatives, scales = gradients.derivatives[output], gradients.scales[output]
     nodes, leaf_of_row, sums = trees.nodes[output], trees.leaf_of_row[output], trees.sums[output]
     private, node_at = _cleared_sums(trees, output, scratch.sums[worker]), scratch.nodes[worker]
-    top = _list_top(nodes, node_at, scratch.top[worker])
+    top, n_places = _list_top(nodes, node_at, scratch.top[worker])
     first, stop = share(len(derivatives), part, n_parts)
     for start in range(first, stop, BLOCK_ROWS):
         leaves = leaf_of_row[start : min(start + BLOCK_ROWS, stop)]
         places = scratch.places[worker][0 : len(leaves)]
         for index in range(len(places)):
             places[index] = 0
-        layout.descend(top, start, places)
+        descended = layout.descend(top, start, places)
         for index in range(len(leaves)):
             leaves[index] = node_at[places[index]]
-        _walk_down(nodes, layout.bins, start, leaves, scratch.walking[worker])
+        if not descended or n_places < trees.sizes[output]:
+            _walk_down(nodes, layout.bins, start, leaves, scratch.walking[worker])
         _add_rows(leaves, derivatives[start:stop], scales, private, sums)
     _hand_in(private, sums)
 

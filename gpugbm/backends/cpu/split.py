@@ -38,8 +38,6 @@ from gpugbm.maths.splits import (
 CELL, RANK, LENGTH, DIRECTION, GRADIENT, HESSIAN, QUEUE_WORDS = range(0, 7 * LANES, LANES)
 SCRATCH_WORDS = 8 * LANES + ORDER_WORDS
 
-SHORT_BINS = 48  # features with no more than this are queued together
-
 
 class Search(NamedTuple):
     """What is the same for all of a node's features."""
@@ -47,12 +45,15 @@ class Search(NamedTuple):
     candidates: Candidates
     salts: Salts
     judge: Any
+    starts: Array  # each group's first line
+    order: Array  # the feature at each position
     scratch: Array  # the queue, then the order of a feature's categories
 
 
 class Leader(NamedTuple):
     merit: float
     rank: int
+    cell: int  # of the left side's last bin
 
 
 def _allowed_bins(search: Search, feature: int) -> tuple[int, int]:
@@ -73,19 +74,26 @@ def _scan(histogram: Array, queue: Array, judge: Any, leader: Leader) -> Leader:
     for lane in range(LANES):
         longest, queue[LENGTH + lane] = max(longest, lengths[lane]), 0
     gradient, hessian = _queued(queue, GRADIENT), _queued(queue, HESSIAN)
-    best, best_left, left = broadcast(NO_MERIT), lengths, lengths  # `left` counts thresholds down
+    best, best_left, bar = broadcast(NO_MERIT), lengths, broadcast(leader.merit)
     directions = _queued(queue, DIRECTION)
     for step in range(longest):
         gradients, hessians = load_pairs(histogram, cells, step * LINE)
         gradient, hessian = gradient + gradients, hessian + hessians
-        merit = select(left > 0, judge.merit(gradient, hessian, directions), NO_MERIT)
-        best, best_left = select(merit > best, merit, best), select(merit > best, left, best_left)
-        left = left - 1
+        if any_lane(judge.may_reach(gradient, hessian, directions, bar)):
+            left = lengths - step  # thresholds to go
+            merit = select(left > 0, judge.merit(gradient, hessian, directions), NO_MERIT)
+            best, best_left = (
+                select(merit > best, merit, best),
+                select(merit > best, left, best_left),
+            )
+            bar = select(best > bar, best, bar)
     if any_lane(best >= leader.merit):
         ranks = _queued(queue, RANK) + lengths - best_left
         for lane in range(LANES):
             if lengths[lane] and beats(best[lane], ranks[lane], leader.merit, leader.rank):
-                leader = Leader(best[lane], ranks[lane])
+                leader = Leader(
+                    best[lane], ranks[lane], cells[lane] + (lengths[lane] - best_left[lane]) * LINE
+                )
     return leader
 
 
@@ -102,26 +110,24 @@ def _enqueue(
 
 
 def _best_threshold(
-    search: Search, starts: Array, histogram: Array, census: Census | None, first: int, stop: int
+    search: Search, histogram: Array, census: Census | None, first: int, stop: int
 ) -> Leader:
-    candidates, queue, leader, n_queued = search.candidates, search.scratch, Leader(NO_MERIT, 0), 0
+    candidates, queue, n_queued = search.candidates, search.scratch, 0
+    leader = Leader(NO_MERIT, 0, 0)
     for lane in range(LANES):
         queue[CELL + lane] = queue[LENGTH + lane] = 0
-    for short in range(2):
-        for feature in range(first, stop):
-            n_bins = candidates.n_bins[feature]
-            if int(n_bins <= SHORT_BINS) != short or candidates.categorical[feature]:
-                continue
-            low, high = _allowed_bins(search, feature)
-            cell, high = first_cell(starts, feature), min(high, n_bins - 1)
-            any_missing = histogram[cell] | histogram[cell + 1] != 0
-            for missing_left in range(1 + int(any_missing) if low <= high else 0):
-                begin, end = low, high
-                if census is not None:
-                    begin, end = counted_range(histogram, census, cell, LINE, n_bins, missing_left)
-                    begin, end = max(begin, low), min(end, high)
-                    if begin > end:
-                        continue
+    for position in range(first, stop):
+        feature, cell = search.order[position], first_cell(search.starts, position)
+        if candidates.categorical[feature]:
+            continue
+        (low, high), n_bins = _allowed_bins(search, feature), candidates.n_bins[feature]
+        any_missing = histogram[cell] | histogram[cell + 1] != 0
+        for missing_left in range(1 + int(any_missing) if low <= high else 0):
+            begin, end = 1, n_bins - 1
+            if census is not None:
+                begin, end = counted_range(histogram, census, cell, LINE, n_bins, missing_left)
+            begin, end = max(begin, low), min(end, high)
+            if begin <= end:
                 rank = rank_of(feature, missing_left, begin)
                 _enqueue(queue, n_queued, histogram, cell, rank, end)
                 queue[DIRECTION + n_queued] = search.judge.direction(feature)
@@ -132,41 +138,35 @@ def _best_threshold(
 
 
 def _best_set(
-    search: Search, starts: Array, histogram: Array, census: Census | None, first: int, stop: int
+    search: Search, histogram: Array, census: Census | None, first: int, stop: int
 ) -> Split:
     candidates, order = search.candidates, search.scratch[QUEUE_WORDS : len(search.scratch)]
-    best = no_split()
-    for feature in range(first, stop):
+    best, judge = no_split(), search.judge
+    for position in range(first, stop):
+        feature, cell = search.order[position], first_cell(search.starts, position)
         if candidates.categorical[feature] and _allowed_bins(search, feature)[1]:
-            cell, judge = first_cell(starts, feature), search.judge
             split = category_split(histogram, census, cell, LINE, candidates, feature, judge, order)
             best = better_split(best, split)
     return best
 
 
-def node_total(candidates: Candidates, starts: Array, histogram: Array, group: int) -> Sums:
+def node_total(starts: Array, histogram: Array, group: int) -> Sums:
     """Every feature's bins add up to it."""
-    return sum_bins(histogram, first_cell(starts, group * GROUP), candidates.n_bins[group * GROUP])
+    return sum_bins(histogram, starts[group] * LINE, starts[group + 1] - starts[group])
 
 
 def best_split(
-    search: Search,
-    starts: Array,
-    histogram: Array,
-    census: Census | None,
-    first_group: int,
-    stop_group: int,
+    search: Search, histogram: Array, census: Census | None, first_group: int, stop_group: int
 ) -> Split:
-    """The best split among some groups of features. `starts` has every group's first line."""
-    n_bins, first = search.candidates.n_bins, first_group * GROUP
-    stop = min(stop_group * GROUP, len(n_bins))
+    """The best split among some groups of features."""
+    first, stop = first_group * GROUP, min(stop_group * GROUP, len(search.order))
     if not can_split(search.judge.total.hessian, search.judge.scales):
         return no_split()
-    merit, rank = _best_threshold(search, starts, histogram, census, first, stop)
-    by_set = _best_set(search, starts, histogram, census, first, stop)
+    merit, rank, last_cell = _best_threshold(search, histogram, census, first, stop)
+    by_set = _best_set(search, histogram, census, first, stop)
     if not beats(merit, rank, by_set.merit, by_set.rank):
         return by_set
-    feature, missing_left, last_bin = unrank(rank)
-    cell = first_cell(starts, feature)
+    _, missing_left, last_bin = unrank(rank)
+    cell = last_cell - last_bin * LINE
     left = sum_bins(histogram, cell + (1 - missing_left) * LINE, last_bin + missing_left)
     return threshold_split(merit, rank, left, sum_bins(histogram, cell, 1), search.judge.total)

@@ -106,16 +106,17 @@ def search_children(
             add_cells(group_cells(starts, histogram, first, stop), built, -1)
             if tally is not None:
                 add_counts(tally, large.slot, small.slot, starts, first, stop, -1)
+        if branch.end - branch.begin < 2 * growth.least_rows:
+            continue
         salts = Salts(scales.salt, growth.trees.salts[branch.output, branch.node])
-        total = node_total(growth.candidates, starts, histogram, first)
+        total = node_total(starts, histogram, stop - 1)
         judge = growth.rules.judge(branch.output, branch.node, total, scales)
-        search = Search(growth.candidates, salts, judge, shop.search_scratch[worker])
+        scratch = shop.search_scratch[worker]
+        search = Search(growth.candidates, salts, judge, starts, shop.layout.order, scratch)
         if tally is None:
-            split = best_split(search, starts, histogram, None, first, stop)
+            split = best_split(search, histogram, None, first, stop)
         else:
-            split = best_split(
-                search, starts, histogram, census_of(tally, branch.slot), first, stop
-            )
+            split = best_split(search, histogram, census_of(tally, branch.slot), first, stop)
         best[child] = better_split(best[child], split)
 
 

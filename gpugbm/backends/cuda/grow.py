@@ -46,7 +46,7 @@ class Grower:
     def __init__(self, card: Card, data: Binned, growth: Growth) -> None:
         self._bins, self._growth = data.bins, growth
         (n_outputs, capacity), n_rows = growth.trees.nodes.shape, len(data.targets)
-        lines = group_starts(data.features, GROUP)
+        lines = group_starts(data.features.n_bins, GROUP)
         self._n_outputs, self._n_entries = n_outputs, n_outputs * n_rows
         self._n_groups = n_groups = len(lines) - 1
         self._n_tiles = 1 if isinstance(data.bins, SparseBins) else blocks_for(n_groups, 2)

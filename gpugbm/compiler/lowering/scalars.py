@@ -30,7 +30,7 @@ def _select(call: Call, condition: ir.Value, if_true: ir.Value, if_false: ir.Val
 
 @lowers(primitives.square_root, types.float64, types.float64)
 def _square_root(call: Call, value: ir.Value) -> ir.Value:
-    return call.builder.call(call.builder.module.declare_intrinsic("llvm.sqrt", [F64]), [value])
+    return call.function("llvm.sqrt.f64", F64, value)
 
 
 @lowers(primitives.count_bits, types.int64, types.int64)
