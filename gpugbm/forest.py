@@ -1,16 +1,18 @@
 """A fitted model: plain host arrays that open on any machine."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from gpugbm.compiler.arguments import Array, Int32, Records
 from gpugbm.compiler.primitives import select
 from gpugbm.maths.elementary import nearest_integer
-from gpugbm.maths.keys import HIGHEST_KEY, LOWEST_KEY, key_of
+from gpugbm.maths.keys import HIGHEST_KEY, LOWEST_KEY, key_of, keys_of
+
+Derived = TypeVar("Derived")
 
 LEAF = -1
 NODE_ARRAYS = {
@@ -115,11 +117,6 @@ class Forest:
             for name, value in self.__getstate__().items()
         )
 
-    def gain_by_feature(self) -> np.ndarray:
-        splits = self.left != LEAF
-        gains = np.bincount(self.feature[splits], self.gain[splits], minlength=self.n_features)
-        return gains.astype(np.float64)
-
     def with_trees(self, trees: np.ndarray) -> "Forest":
         """A forest of these trees, in this order."""
         sizes = np.diff(self.tree_starts)[trees]
@@ -132,6 +129,12 @@ class Forest:
         whole = n_rounds >= self.n_rounds
         return self if whole else self.with_trees(np.arange(n_rounds * self.round_trees))
 
+    def remembered(self, make: Callable[["Forest"], Derived]) -> Derived:
+        """`make(self)`, worked out once. It is not saved, pickled or compared."""
+        if make.__name__ not in self.__dict__:
+            self.__dict__[make.__name__] = make(self)
+        return self.__dict__[make.__name__]
+
     @cached_property
     def routes(self) -> Routes:
         roots, leaves, sets = self.tree_starts[:-1], self.left == LEAF, self.right_categories != 0
@@ -143,12 +146,10 @@ class Forest:
         probes.fields()["column"], probes.fields()["mode"] = np.divmod(codes[order], 4)
 
         forks = Records.empty(np, Fork, len(leaves))
-        fork, magnitude = forks.fields(), np.abs(self.threshold).view(np.int64)
+        fork = forks.fields()
         children = np.repeat(roots, np.diff(self.tree_starts)) + self.left
         fork["mask"] = np.where(sets, self.right_categories, -1)
-        fork["limit"] = np.where(
-            leaves, HIGHEST_KEY, np.where(self.threshold < 0, -magnitude, magnitude)
-        )
+        fork["limit"] = np.where(leaves, HIGHEST_KEY, keys_of(self.threshold))
         fork["left"] = np.where(leaves, np.arange(len(leaves)), children)
         fork["probe"] = np.argsort(order)[uses]
         return Routes(probes, forks, self.value, roots)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpugbm.backends.cpu import few
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array, Records
 from gpugbm.forest import Forest, Fork, Probe, Routes
@@ -19,6 +20,10 @@ def _add_value(scores: Array, output: int, routes: Routes, leaf: int) -> None:
 def _add_vector(scores: Array, _: int, routes: Routes, leaf: int) -> None:
     for output in range(len(scores)):
         scores[output] += routes.values[leaf, output]
+
+
+def adder_for(forest: Forest) -> Callable[..., None]:
+    return _add_value if forest.width == 1 else _add_vector
 
 
 def _note_leaf(leaves: Array, tree: int, routes: Routes, leaf: int) -> None:
@@ -39,9 +44,9 @@ class Predictor:
             table = sparse_columns(table, probes.fields()["column"])
             probes = Records(Probe, probes.words.copy())
             probes.fields()["column"] = np.arange(table.shape[1])
-        self._backend, self._forest, self._table = backend, forest, table
-        self._add = _add_value if forest.width == 1 else _add_vector
-        self._routes = Routes(
+        self.backend, self.forest, self.table = backend, forest, table
+        self._add = adder_for(forest)
+        self.routes = Routes(
             Records(Probe, backend.to_device(probes.words)),
             Records(Fork, backend.to_device(forks.words)),
             backend.to_device(values),
@@ -49,29 +54,29 @@ class Predictor:
         )
 
     def _base_scores(self) -> Array:
-        scores = self._backend.xp.empty((self._table.shape[0], self._forest.n_outputs), np.float64)
-        scores[...] = self._backend.to_device(self._forest.base_scores)
+        scores = self.backend.xp.empty((self.table.shape[0], self.forest.n_outputs), np.float64)
+        scores[...] = self.backend.to_device(self.forest.base_scores)
         return scores
 
     def scores(self, start: Array | None = None) -> Array:
         """(rows, outputs). The trees are added to `start`, or else to the base scores."""
-        scores, trees = self._base_scores() if start is None else start, range(self._forest.n_trees)
-        self._backend.predict(self._table, self._routes, trees, self._add, scores)
+        scores, trees = self._base_scores() if start is None else start, range(self.forest.n_trees)
+        self.backend.predict(self.table, self.forest, self.routes, trees, self._add, scores)
         return scores
 
     def staged_scores(self) -> Iterator[Array]:
         """One array, as it stands after each round."""
-        scores, table = self._base_scores(), moved(self._table, self._backend.to_device)
-        for first in range(0, self._forest.n_trees, self._forest.round_trees):
-            trees = range(first, first + self._forest.round_trees)
-            self._backend.predict(table, self._routes, trees, self._add, scores)
+        scores, table = self._base_scores(), moved(self.table, self.backend.to_device)
+        for first in range(0, self.forest.n_trees, self.forest.round_trees):
+            trees = range(first, first + self.forest.round_trees)
+            self.backend.predict(table, self.forest, self.routes, trees, self._add, scores)
             yield scores
 
     def leaves(self) -> Array:
         """(rows, trees)"""
-        trees = range(self._forest.n_trees)
-        leaves = self._backend.xp.empty((self._table.shape[0], len(trees)), np.int32)
-        self._backend.predict(self._table, self._routes, trees, _note_leaf, leaves)
+        trees = range(self.forest.n_trees)
+        leaves = self.backend.xp.empty((self.table.shape[0], len(trees)), np.int32)
+        self.backend.predict(self.table, self.forest, self.routes, trees, _note_leaf, leaves)
         return leaves
 
 
@@ -79,6 +84,8 @@ def convert_scores(
     backend: Backend, convert: Callable[[Array, Array], None], scores: Array, width: int
 ) -> Array:
     """(rows, width), filled in by `convert(a row's scores, its results)`."""
+    if backend is few.BACKEND:
+        return few.converted(convert, scores, width)
     out = backend.xp.empty((len(scores), width), np.float64)
     backend.each(_convert_row, (1, len(scores)), convert, scores, out)()
     return out

@@ -1,6 +1,6 @@
 """What a device must supply."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
@@ -9,7 +9,7 @@ import numpy as np
 from gpugbm.backends.gradients import Examples, Gradients
 from gpugbm.backends.trees import Trees
 from gpugbm.compiler.arguments import Array
-from gpugbm.forest import Routes
+from gpugbm.forest import Forest, Routes
 from gpugbm.maths.candidates import Candidates
 from gpugbm.maths.rules import Rules
 from gpugbm.objectives import Objective
@@ -19,6 +19,9 @@ from gpugbm.tables.matrix import Table
 
 # Work with its arguments bound. Calling it again does it again, on what the arrays then hold.
 Step: TypeAlias = Callable[[], None]
+
+
+TILE_ROWS = 128
 
 
 class BinningPass(NamedTuple):
@@ -82,6 +85,7 @@ class Backend(Protocol):
     name: str
     xp: ModuleType
     sample_batch_keys: int  # how many sampled cells to sort at once
+    batch_rows: int  # enough for `each_stretch` to keep the device busy
 
     @property
     def host(self) -> "Backend":
@@ -105,6 +109,12 @@ class Backend(Protocol):
 
     def each_alone(self, function: Callable[..., None], count: int, *arguments: Any) -> Step:
         """`function(0, i, *arguments)` for a few indices that each take long."""
+
+    def each_stretch(self, function: Callable[..., None], n_rows: int, *arguments: Any) -> Step:
+        """`function(first, stop, *arguments)` for stretches of rows, each within one tile."""
+
+    def chunks(self, table: Table) -> Iterator[tuple[int, Any]]:
+        """A table's rows on the device, as (first row, matrix). A chunk lasts until the next."""
 
     def chain(self, steps: Sequence[Step]) -> Step:
         """The steps in order, as cheap to repeat as the device allows."""
@@ -130,7 +140,9 @@ class Backend(Protocol):
     def sum_leaves(self, data: Binned, gradients: Gradients, trees: Trees) -> Step:
         """Find each row's leaf, which for vector leaves is known already, and the leaves' sums."""
 
-    def predict(self, table: Table, routes: Routes, trees: range, record: Any, out: Array) -> None:
+    def predict(
+        self, table: Table, forest: Forest, routes: Routes, trees: range, record: Any, out: Array
+    ) -> None:
         """For each row and tree, `record(out[row], tree % out.shape[1], routes, leaf)`."""
 
 

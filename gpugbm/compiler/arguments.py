@@ -16,6 +16,7 @@ Array: TypeAlias = Any
 # Narrow storage for a field of a record.
 Int32 = Annotated[int, np.int32]
 Byte = Annotated[int, np.uint8]
+SignedByte = Annotated[int, np.int8]
 
 
 @cache

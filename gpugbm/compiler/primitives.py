@@ -81,7 +81,7 @@ def load_pairs(array: Array, indices: Lanes, offset: int) -> tuple[Lanes, Lanes]
 
 
 def count_below(array: Array, value: int) -> int:
-    """How many of the first STRIDE elements of an int64 array are less than `value`."""
+    """How many of the first STRIDE elements are less than `value`, which fits their type."""
 
 
 def broadcast(value: float) -> Lanes:

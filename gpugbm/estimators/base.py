@@ -13,8 +13,8 @@ from gpugbm.backends.trainer import add_offsets
 from gpugbm.compiler.arguments import Array
 from gpugbm.devices import Job, backend_for_fit
 from gpugbm.estimators.dataset import Dataset, training_set, watched_sets
+from gpugbm.estimators.explaining import ExplainedModel
 from gpugbm.estimators.inputs import Given, checked_offsets, numbered
-from gpugbm.estimators.model import FittedModel
 from gpugbm.estimators.weights import relative_weights
 from gpugbm.fitting.continuation import Earlier
 from gpugbm.fitting.fit import Fitted, fit_forest, planned_rounds
@@ -31,7 +31,7 @@ from gpugbm.params import (
 )
 
 
-class GBMEstimator(FittedModel):
+class GBMEstimator(ExplainedModel):
     def _n_outputs(self) -> int:
         raise NotImplementedError
 

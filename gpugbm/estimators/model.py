@@ -1,15 +1,15 @@
-"""What any fitted estimator does: raw scores, leaves, importances and saving."""
+"""What any fitted estimator does: raw scores, leaves and saving."""
 
 from collections.abc import Callable, Iterator
 from os import PathLike
 from typing import Any
 
-import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from gpugbm.backends.prediction import Predictor
+from gpugbm.backends.cpu import few
+from gpugbm.backends.prediction import Predictor, adder_for
 from gpugbm.backends.protocol import Backend
 from gpugbm.backends.trainer import add_offsets
 from gpugbm.compiler.arguments import Array
@@ -23,6 +23,7 @@ from gpugbm.params import (
     Parameters,
     check_parameters,
 )
+from gpugbm.tables.few import plain_features
 from gpugbm.tables.schema import Schema
 from gpugbm.tables.sources import Source
 
@@ -48,10 +49,11 @@ class FittedModel(Parameters, BaseEstimator):
         """As fitted: it does not follow `set_params`. For a custom one, all but its derivatives."""
         raise NotImplementedError
 
-    def _open(self, source: Source) -> Backend:
+    def _open(self, source: Source, effort: int = 1) -> Backend:
+        """`effort` is the work on a row and a tree, in walks."""
         check_is_fitted(self, "forest_")
         check_parameters(self)
-        job = Job.of(source, self.forest_.n_outputs, self.forest_.n_rounds)
+        job = Job.of(source, self.forest_.n_outputs, self.forest_.n_rounds * effort)
         return backend_for_prediction(self, self.device_, source.card, job)
 
     def _predictor(self, backend: Backend, source: Source) -> Predictor:
@@ -71,6 +73,12 @@ class FittedModel(Parameters, BaseEstimator):
         return finish_with_offsets
 
     def _predict(self, X: Any, offset: Any, finish: Finish) -> Array:
+        if offset is None and "forest_" in self.__dict__ and self.device in ("auto", "cpu"):
+            features = plain_features(self.schema_, X, few.MOST_ROWS)
+            if features is not None:
+                return finish(
+                    few.BACKEND, few.scores(self.forest_, adder_for(self.forest_), features)
+                )
         source, offset = to_predict(X, offset)
         with self._open(source) as backend:
             finish = self._with_offsets(backend, source, offset, finish)
@@ -96,13 +104,6 @@ class FittedModel(Parameters, BaseEstimator):
             leaves = _beside(source, self._predictor(backend, source).leaves())
         n_trees = self.forest_.round_trees
         return leaves if n_trees == 1 else leaves.reshape(source.n_rows, -1, n_trees)
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the total gain of all splits; zeros if there is no split."""
-        check_is_fitted(self, "forest_")
-        gains = np.bincount(self.schema_.feature_columns(), self.forest_.gain_by_feature())
-        return gains / (gains.sum() or 1.0)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to one file, which `gpugbm.load` opens on any machine."""

@@ -1,6 +1,7 @@
 """Regression and survival."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,18 @@ from gpugbm.objectives import OF_QUANTITIES, Objective
 from gpugbm.params import SURVIVAL_OBJECTIVES, RegressorParameters
 
 
+@lru_cache
+def _objective_for(name: str, n_targets: int, *settings: tuple[str, Any]) -> Objective:
+    return OF_QUANTITIES[name](RegressorParameters(**dict(settings)))._replace(n_targets=n_targets)
+
+
 class GBMRegressor(MultiOutputMixin, RegressorMixin, RegressorParameters, GBMEstimator):
     """Gradient-boosted trees for quantities or times. docs/parameters.md has the parameters."""
 
     def _objective(self) -> Objective:
-        objective = OF_QUANTITIES[self.objective_](RegressorParameters(**self.objective_settings_))
-        return objective._replace(n_targets=self.n_targets_)
+        settings = self.objective_settings_.items()
+        frozen = ((name, tuple(one) if type(one) is list else one) for name, one in settings)
+        return _objective_for(self.objective_, self.n_targets_, *frozen)
 
     def _count_targets(self, y: Array) -> int:
         return 1 if self.objective_ in SURVIVAL_OBJECTIVES else super()._count_targets(y)

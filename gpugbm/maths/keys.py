@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from gpugbm.compiler.primitives import bits_float, float_bits, select
 from gpugbm.maths.elementary import MAGNITUDE_BITS
 
@@ -21,3 +23,9 @@ def key_of(value: float, missing: int) -> int:
 def value_of(key: int) -> float:
     """The inverse of `key_of`, for a key that is not missing."""
     return select(key < 0, -bits_float(-key), bits_float(key))
+
+
+def keys_of(values: np.ndarray) -> np.ndarray:
+    """`key_of` for a host array with no NaN."""
+    magnitudes = np.abs(values).view(np.int64)
+    return np.where(values < 0, -magnitudes, magnitudes)

@@ -16,10 +16,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpugbm.tables.encodings import CODES, TEXT
 from gpugbm.tables.matrix import readable
 
-# The kinds of column. The last is only ever found, never fitted: it suits any model.
-NUMBERS, TEXT, CODES = "numbers", "text", "numbered categories"
+# The kinds of column, with TEXT and CODES. EMPTY suits any model.
+NUMBERS = "numbers"
 DATES, ZONED_DATES, TIMES, DURATIONS = (
     "dates",
     "dates with a time zone",

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpugbm.maths.categories import MAX_SET_LEVELS
 
+TEXT, CODES = "text", "numbered categories"
 DAY = 86400
 MOST_BLOCKS = 4
 LEAST_BLOCK_LEVEL_ROWS = 10
@@ -60,6 +61,15 @@ class Categories:
 
     def features(self, codes: np.ndarray) -> list[np.ndarray]:
         return [codes] if self.statistics is None else [row[codes] for row in self.statistics]
+
+    @property
+    def cell_type(self) -> type | None:
+        """The Python type whose text is a level's name."""
+        return {TEXT: str, CODES: int}.get(self.kind)
+
+    def features_of(self, name: str | None) -> list[float]:
+        code = self._codes.get(name, 0)
+        return [float(code)] if self.statistics is None else self.statistics[:, code].tolist()
 
 
 def choose_levels(names: list[str | None], positions: np.ndarray) -> list[str]:

@@ -39,6 +39,9 @@ class Schema:
     names: list[str] | None
     encodings: dict[int, Categories | Moments]  # a column that is not here holds numbers
 
+    def column_names(self) -> list[str]:
+        return self.names or [f"x{index}" for index in range(self.n_columns)]
+
     def feature_columns(self) -> np.ndarray:
         """The column that each feature comes from."""
         widths = np.ones(self.n_columns, np.int64)
@@ -69,7 +72,7 @@ class Schema:
             if index not in encoding.set_levels()
         ]
 
-    def _positions(self, source: Source, owner: str) -> list[int] | range:
+    def positions_in(self, source: Source, owner: str) -> list[int] | range:
         names = source.names
         if self.names is None or names is None:
             if source.n_columns != self.n_columns:
@@ -88,7 +91,7 @@ class Schema:
 
     def encode(self, source: Source, transfer: Transfer, owner: str) -> Table:
         """The features of a table. Columns are matched by name where both sides have names."""
-        positions = self._positions(source, owner)
+        positions = self.positions_in(source, owner)
         if source.numbers is not None and not self.encodings:
             return source.numbers
         from gpugbm.tables.conversion import encode_column

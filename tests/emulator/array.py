@@ -132,6 +132,9 @@ class ndarray:
     def T(self):
         return self._viewing(self._host.T)
 
+    def transpose(self, *axes):
+        return self._viewing(self._host.transpose(*axes))
+
     def view(self, dtype=None):
         return self._viewing(self._host.view(self.dtype if dtype is None else dtype))
 

@@ -1,21 +1,30 @@
 """The CPU's side of the backend protocol."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
 
 from gpugbm.backends.binning import gather_resident_keys
-from gpugbm.backends.cpu import bins, gradients, leaves, partition, predict
+from gpugbm.backends.cpu import bins, gradients, leaves, partition, predict, sweep
 from gpugbm.backends.cpu.grow import Grower
 from gpugbm.backends.cpu.layouts import make_layout
+from gpugbm.backends.cpu.sweep_plan import sweep_plan
 from gpugbm.backends.cpu.team import Team, thread_count
 from gpugbm.backends.gradients import Examples, Gradients
-from gpugbm.backends.protocol import Binned, BinningPass, Growth, Step, blocks_for, in_order
+from gpugbm.backends.protocol import (
+    TILE_ROWS,
+    Binned,
+    BinningPass,
+    Growth,
+    Step,
+    blocks_for,
+    in_order,
+)
 from gpugbm.backends.trees import Trees
 from gpugbm.compiler.arguments import Array, Records
-from gpugbm.forest import Routes
+from gpugbm.forest import Forest, Routes
 from gpugbm.objectives.objective import Objective, Summary
 from gpugbm.tables.bins import DenseBins
 from gpugbm.tables.matrix import Table, is_sparse, matrix_of, sparse_matrix_of
@@ -32,6 +41,10 @@ def _each_block(
         function(outer, inner, *arguments)
 
 
+def _each_tile(task: int, worker: int, function: Any, n_rows: int, arguments: Any) -> None:
+    function(task * TILE_ROWS, min((task + 1) * TILE_ROWS, n_rows), *arguments)
+
+
 class CpuBackend:
     name = "cpu"
     xp: ModuleType = np
@@ -41,6 +54,7 @@ class CpuBackend:
         """`work` is about how many cells one round, or one prediction, visits."""
         useful = work // WORK_PER_THREAD
         self.team = Team(min(thread_count(n_jobs), useful) if useful > 1 else 1)
+        self.batch_rows = 16 * TILE_ROWS * self.team.size
 
     @property
     def host(self) -> Self:
@@ -72,6 +86,14 @@ class CpuBackend:
 
     def each_alone(self, function: Callable[..., None], count: int, *arguments: Any) -> Step:
         return self.team.launch(_each_block, count, function, count, 1, arguments)
+
+    def each_stretch(self, function: Callable[..., None], n_rows: int, *arguments: Any) -> Step:
+        return self.team.launch(
+            _each_tile, blocks_for(n_rows, TILE_ROWS), function, n_rows, arguments
+        )
+
+    def chunks(self, table: Table) -> Iterator[tuple[int, Any]]:
+        yield 0, (sparse_matrix_of if is_sparse(table) else matrix_of)(table, self.to_device)
 
     def chain(self, steps: Sequence[Step]) -> Step:
         return in_order(steps)
@@ -128,16 +150,17 @@ class CpuBackend:
         layout = make_layout(data.bins, data.features)
         return self.team.launch(leaves.find_leaves, n_tasks, layout, *shared, scratch)
 
-    def predict(self, table: Table, routes: Routes, trees: range, record: Any, out: Array) -> None:
-        sparse = is_sparse(table)
-        keys = np.zeros((self.team.size, routes.probes.shape[0] * predict.BLOCK_ROWS), np.int64)
-        self.team.launch(
-            predict.predict_sparse if sparse else predict.predict_dense,
-            blocks_for(len(out), predict.BLOCK_ROWS),
-            record,
-            (sparse_matrix_of if sparse else matrix_of)(table, self.to_device),
-            routes,
-            (trees.start, trees.stop),
-            out,
-            (keys, np.empty((self.team.size, predict.BLOCK_ROWS + 8), np.int64)),
-        )()
+    def predict(
+        self, table: Table, forest: Forest, routes: Routes, trees: range, record: Any, out: Array
+    ) -> None:
+        [(_, matrix)], size, sparse = self.chunks(table), self.team.size, is_sparse(table)
+        job = record, matrix, routes, (trees.start, trees.stop), out
+        if not sparse and len(trees) == forest.n_trees and len(out) >= sweep.LEAST_ROWS:
+            plan = forest.remembered(sweep_plan)
+            rows = sweep.block_rows(len(out), size)
+            scratch = sweep.make_scratch(plan, rows, size)
+            self.team.launch(sweep.sweep_block, blocks_for(len(out), rows), *job, plan, scratch)()
+            return
+        kernel = predict.predict_sparse if sparse else predict.predict_dense
+        n_tasks = blocks_for(len(out), predict.BLOCK_ROWS)
+        self.team.launch(kernel, n_tasks, *job, predict.make_scratch(routes, size))()

@@ -1,15 +1,22 @@
-"""Prediction on the CPU: a block of rows goes down each tree together, with no branch per row.
+"""Prediction of sparse or few rows on the CPU: a block of rows walks down each tree together.
 
 A worker's `keys` are (probes, BLOCK_ROWS). They start as zeros, which is the key of an absent cell.
 """
 
 from typing import Any
 
+import numpy as np
+
 from gpugbm.compiler.arguments import Array
 from gpugbm.forest import Routes, follow, probe_key
 from gpugbm.tables.matrix import Matrix, SparseMatrix
 
 BLOCK_ROWS = 64
+
+
+def make_scratch(routes: Routes, n_workers: int) -> tuple[Array, Array]:
+    keys = np.zeros((n_workers, routes.probes.shape[0] * BLOCK_ROWS), np.int64)
+    return keys, np.empty((n_workers, BLOCK_ROWS + 8), np.int64)
 
 
 def _walk(forks: Array, root: int, keys: Array, nodes: Array) -> None:

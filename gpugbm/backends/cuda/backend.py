@@ -20,7 +20,7 @@ from gpugbm.backends.gradients import Examples, Gradients
 from gpugbm.backends.protocol import Binned, BinningPass, Growth, Step, blocks_for
 from gpugbm.backends.trees import Trees
 from gpugbm.compiler.arguments import Array
-from gpugbm.forest import Routes
+from gpugbm.forest import Forest, Routes
 from gpugbm.objectives import Objective
 from gpugbm.tables.matrix import (
     Matrix,
@@ -52,6 +52,8 @@ def _widen(_: int, row: int, matrix: Matrix, out: Array) -> None:
 class CudaBackend:
     xp: ModuleType = cupy
     sample_batch_keys = 2**24
+    batch_rows = 2**18
+    each_stretch = staticmethod(launch.each_stretch)
     each = staticmethod(launch.each)
     each_alone = staticmethod(launch.each_alone)
     chain = staticmethod(launch.chain)
@@ -114,6 +116,9 @@ class CudaBackend:
         else:
             yield 0, matrix_of(table, self.to_device), kept_rows
 
+    def chunks(self, table: Table) -> Iterator[tuple[int, Any]]:
+        return (chunk[:2] for chunk in self._chunks(table, cupy.empty(0, np.int32)))
+
     def bin_rows(self, table: Table, kept_rows: Array, work: BinningPass) -> None:
         for first, matrix, rows in self._chunks(table, kept_rows):
             shape = work.bins.rows.shape[1], len(rows) or matrix.n_rows
@@ -160,9 +165,11 @@ class CudaBackend:
             shared=leaves.SHARED_BYTES,
         )
 
-    def predict(self, table: Table, routes: Routes, trees: range, record: Any, out: Array) -> None:
+    def predict(
+        self, table: Table, forest: Forest, routes: Routes, trees: range, record: Any, out: Array
+    ) -> None:
         n_shared = min(routes.probes.shape[0], predict.MOST_SHARED_PROBES)
-        for first, matrix, _ in self._chunks(table, cupy.empty(0, np.int32)):
+        for first, matrix in self.chunks(table):
             Launch(
                 predict.predict,
                 blocks_for(matrix.n_rows, predict.THREADS),

@@ -67,11 +67,19 @@ def _each_block(function: Any, arguments: Any) -> None:
     function(0, block_index(), *arguments)
 
 
+def _one_row(_: int, row: int, function: Any, arguments: Any) -> None:
+    function(row, row + 1, *arguments)
+
+
 def each(function: Callable[..., None], shape: tuple[int, int], *arguments: Any) -> Launch:
     blocks = blocks_for(shape[1], EACH_THREADS)
     return Launch(
         _each_thread, shape[0] * blocks, EACH_THREADS, function, shape[1], blocks, arguments
     )
+
+
+def each_stretch(function: Callable[..., None], n_rows: int, *arguments: Any) -> Launch:
+    return each(_one_row, (1, n_rows), function, arguments)
 
 
 def each_alone(function: Callable[..., None], count: int, *arguments: Any) -> Launch:

@@ -136,7 +136,10 @@ def _load_pairs(call: Call, array: ir.Value, indices: ir.Value, offset: ir.Value
 
 @lowers(primitives.count_below, types.int64, ArrayType, types.int64)
 def _count_below(call: Call, array: ir.Value, value: ir.Value) -> ir.Value:
-    builder, elements = call.builder, _load(call, pointer_to(call, array), STRIDE)
+    builder, pointer = call.builder, pointer_to(call, array)
+    stored = ir.IntType(call.signature.args[0].stored.bitwidth)
+    vector = builder.bitcast(pointer, ir.VectorType(stored, STRIDE).as_pointer())
+    elements, value = builder.load(vector, align=stored.width // 8), builder.trunc(value, stored)
     below = builder.icmp_signed("<", elements, _shuffle(call, _spread(call, value), [0] * STRIDE))
     return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(STRIDE)), I64))
 

@@ -1,0 +1,144 @@
+"""Prediction of many dense rows on the CPU.
+
+A block's values become bytes. A tree's upper splits are then each applied to the whole block, 32 or
+64 rows to an instruction, which is quicker than walking each row down its own few.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import int8
+
+from gpugbm.backends.cpu.bins import CACHE_LINE, aligned_empty
+from gpugbm.backends.cpu.sweep_plan import MISSING_RANK, PLACES, Pass, Plane, SweepPlan
+from gpugbm.backends.protocol import blocks_for
+from gpugbm.compiler.arguments import Array
+from gpugbm.compiler.primitives import STRIDE, bits_float, count_below, float_bits, select
+from gpugbm.forest import Routes
+from gpugbm.maths.elementary import nearest_integer
+from gpugbm.maths.keys import MISSING_KEY, key_of
+from gpugbm.tables.matrix import Matrix
+
+LEAST_ROWS = 64
+BLOCK_ROWS = 1024
+
+
+class Scratch(NamedTuple):
+    """For each worker."""
+
+    planes: Array  # uint8, (planes, rows)
+    places: Array  # uint8
+    keys: Array
+    outlines: Array  # int32
+    leaves: Array  # int32
+    walking: Array  # int32
+
+
+def block_rows(n_rows: int, n_workers: int) -> int:
+    return min(blocks_for(n_rows, n_workers * CACHE_LINE) * CACHE_LINE, BLOCK_ROWS)
+
+
+def make_scratch(plan: SweepPlan, rows: int, n_workers: int) -> Scratch:
+    # An odd number of lines keeps the planes out of one another's sets of the cache.
+    planes = aligned_empty((n_workers, max(plan.planes.shape[0], 1), rows | CACHE_LINE), np.uint8)
+    kinds = np.uint8, np.int64, np.int32, np.int32, np.int32
+    return Scratch(planes, *(aligned_empty((n_workers, rows), kind) for kind in kinds))
+
+
+def _rank_keys(
+    plane: Plane, bounds: Array, outlines: Array, keys: Array, own: Array, out: Array
+) -> None:
+    """Two vector steps among the outlines, and then on past the few bounds that share one."""
+    for index in range(len(keys)):
+        own[index] = min(max((keys[index] >> 1) - plane.origin, 0), plane.span + 1) >> plane.shift
+    for index in range(len(keys)):
+        first = STRIDE * count_below(outlines, own[index])
+        rank = first + count_below(outlines[STRIDE + first : len(outlines)], own[index])
+        while bounds[rank] < keys[index]:
+            rank += 1
+        out[index] = select(keys[index] == MISSING_KEY, MISSING_RANK, rank)
+
+
+def _fill_planes(
+    matrix: Matrix, start: int, plan: SweepPlan, planes: Array, keys: Array, own: Array
+) -> None:
+    for index in range(len(plan.planes)):
+        plane, out = plan.planes[index], planes[index]
+        column = matrix.column(plane.column)
+        if plane.is_code:
+            for row in range(len(keys)):
+                out[row] = nearest_integer(column.at(start + row)) & 63
+            continue
+        for row in range(len(keys)):
+            keys[row] = float_bits(column.at(start + row))
+        for row in range(len(keys)):
+            keys[row] = key_of(bits_float(keys[row]), MISSING_KEY)
+        _rank_keys(plane, plan.bounds[index], plan.outlines[index], keys, own, out)
+
+
+def _above(byte: int, bias: int, limit: int) -> bool:
+    return bool(int8(byte + bias) > int8(limit))
+
+
+def _apply(step: Pass, planes: Array, places: Array) -> None:
+    top, left, right = planes[step.plane], planes[step.left_plane], planes[step.right_plane]
+    for row in range(len(places)):
+        low = select(_above(left[row], step.left_bias, step.left_limit), step.second, step.place)
+        high = select(
+            _above(right[row], step.right_bias, step.right_limit), step.fourth, step.third
+        )
+        outcome = select(_above(top[row], step.bias, step.limit), high, low)
+        places[row] = select(places[row] == step.place, outcome, places[row])
+
+
+def _walk_down(tests: Array, planes: Array, leaves: Array, walking: Array) -> None:
+    """Take rows down a level at a time, so that their loads overlap."""
+    count = len(leaves)
+    for row in range(count):
+        walking[row] = row
+    while count:
+        remaining = 0
+        for position in range(count):
+            row = walking[remaining] = walking[position]
+            test = tests[leaves[row]]
+            byte = planes[test.plane, row]
+            side = int(_above(byte, test.bias, test.limit)) | test.right_codes >> (byte & 63) & 1
+            leaves[row] = test.left + side
+            remaining += int(tests[test.left + side].left != test.left + side)
+        count = remaining
+
+
+def sweep_block(
+    task: int,
+    worker: int,
+    record: Any,
+    matrix: Matrix,
+    routes: Routes,
+    trees: tuple[int, int],
+    out: Array,
+    plan: SweepPlan,
+    scratch: Scratch,
+) -> None:
+    places, planes = scratch.places[worker], scratch.planes[worker]
+    start = task * len(places)
+    count = min(len(places), matrix.n_rows - start)
+    out, leaves = out[start : start + count], scratch.leaves[worker][0:count]
+    _fill_planes(
+        matrix, start, plan, planes, scratch.keys[worker][0:count], scratch.outlines[worker]
+    )
+    for tree in range(trees[0], trees[1]):
+        root, column = routes.roots[tree], tree % out.shape[1]
+        nodes = plan.nodes[root : root + PLACES]
+        for row in range(len(places)):
+            places[row] = 0
+        for index in range(root // 2, root // 2 + plan.counts[tree, 0]):
+            _apply(plan.passes[index], planes, places)
+        if plan.counts[tree, 1]:
+            for row in range(count):
+                record(out[row], column, routes, nodes[places[row]])
+            continue
+        for row in range(count):
+            leaves[row] = nodes[places[row]]
+        _walk_down(plan.tests, planes, leaves, scratch.walking[worker])
+        for row in range(count):
+            record(out[row], column, routes, leaves[row])

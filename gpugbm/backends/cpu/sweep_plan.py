@@ -1,0 +1,168 @@
+"""A forest, laid out for sweeping a block of rows through it a byte to a row.
+
+A *plane* holds each row's rank among up to 254 of a feature's thresholds, or its category's code.
+Missing values have the rank 255, which a test's bias wraps round to the lowest if they go left.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpugbm.backends.cpu.team import Bound
+from gpugbm.compiler.arguments import Array, Byte, Int32, Records, SignedByte
+from gpugbm.forest import LEAF, Forest
+from gpugbm.maths.keys import HIGHEST_KEY, keys_of
+
+PLANE_THRESHOLDS, MISSING_RANK = 254, 255
+PLACES = 256
+NEVER = 127  # the limit that no signed byte is above
+
+
+class Plane(NamedTuple):
+    column: Int32
+    is_code: Int32
+    origin: int  # a key's *outline* is its distance from here, in 31 bits
+    span: int
+    shift: int
+
+
+class Test(NamedTuple):
+    """A row goes right if its byte plus the bias, as a signed byte, is above the limit."""
+
+    right_codes: int  # or if this has the byte's bit
+    left: Int32  # a leaf's is itself
+    plane: Int32
+    bias: Byte
+    limit: SignedByte
+
+
+class Pass(NamedTuple):
+    """Two levels of tests for the rows at one *place*: a byte that stands for a node."""
+
+    plane: Int32
+    left_plane: Int32
+    right_plane: Int32
+    bias: Byte
+    left_bias: Byte
+    right_bias: Byte
+    limit: SignedByte
+    left_limit: SignedByte
+    right_limit: SignedByte
+    place: Byte  # which the leftmost of the four outcomes keeps
+    second: Byte
+    third: Byte
+    fourth: Byte
+
+
+class SweepPlan(NamedTuple):
+    planes: Array
+    bounds: Array  # (planes, 256): keys, padded with the highest
+    outlines: Array  # int32, (planes, 16 + 256): of every 16th bound, and then of them all
+    tests: Array  # by node
+    passes: Array  # a tree's start at half of its root's number
+    nodes: Array  # int32: the node at each place. A tree's start at its root's number.
+    counts: Array  # (trees, 2): the passes, and 1 if they take every row to a leaf
+
+
+def _is_swept(tests: Array, node: int) -> bool:
+    return tests[node].left != node and tests[node].right_codes == 0
+
+
+def _outcomes(tests: Array, child: int, place: int, nodes: Array, count: int) -> tuple[Test, int]:
+    """A child's test, and the place of its right outcome, which is `count` if it has two."""
+    test = tests[child]
+    if not _is_swept(tests, child):
+        nodes[place] = child
+        return Test(0, 0, 0, 0, NEVER), place
+    nodes[place], nodes[count] = test.left, test.left + 1
+    return test, count
+
+
+def _plan_tree(tests: Array, root: int, passes: Array, nodes: Array, counts: Array) -> None:
+    """Each sweep over the places takes their nodes two levels down."""
+    nodes[0], n_places, n_passes, n_before = root, 1, 0, -1
+    while n_passes > n_before:
+        n_before = n_passes
+        for place in range(n_places):
+            if not _is_swept(tests, nodes[place]) or n_places + 3 > PLACES:
+                continue
+            top, third = tests[nodes[place]], n_places
+            left, second = _outcomes(tests, top.left, place, nodes, third + 1)
+            n_places = max(second, third) + 1
+            right, fourth = _outcomes(tests, top.left + 1, third, nodes, n_places)
+            n_places = max(fourth + 1, n_places)
+            passes[n_passes] = Pass(
+                top.plane, left.plane, right.plane, top.bias, left.bias, right.bias,
+                top.limit, left.limit, right.limit, place, second, third, fourth,
+            )  # fmt: skip
+            n_passes += 1
+    counts[0], counts[1] = n_passes, 1
+    for place in range(n_places):
+        counts[1] &= int(tests[nodes[place]].left == nodes[place])
+
+
+def _plan_trees(_: int, __: int, roots: Array, plan: SweepPlan) -> None:
+    for tree in range(len(roots)):
+        root = roots[tree]
+        passes, nodes = (
+            plan.passes[root // 2 : len(plan.passes)],
+            plan.nodes[root : len(plan.nodes)],
+        )
+        _plan_tree(plan.tests, root, passes, nodes, plan.counts[tree])
+
+
+def _rank_thresholds(forest: Forest, tests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Fill in the thresholds' tests; return their planes' columns and bounds."""
+    chosen = np.flatnonzero((forest.left != LEAF) & (forest.right_categories == 0))
+    keys, numbers = np.unique(keys_of(forest.threshold[chosen]), return_inverse=True)
+    pairs, uses = np.unique(
+        forest.feature[chosen].astype(np.int64) * len(keys) + numbers, return_inverse=True
+    )
+    columns, numbers = np.divmod(pairs, max(len(keys), 1))
+    ranks = np.arange(len(pairs)) - np.searchsorted(columns, columns)
+    is_endless = (keys[numbers] == keys_of(np.array([np.inf]))) & (ranks > 0)  # needs no bound
+    ranks = (ranks - is_endless) % PLANE_THRESHOLDS + is_endless
+    planes = np.cumsum(ranks == 0) - 1
+    bounds = np.full((np.sum(ranks == 0), PLACES), HIGHEST_KEY)
+    bounds[planes[~is_endless], ranks[~is_endless]] = keys[numbers[~is_endless]]
+    wraps = forest.missing_left[chosen]
+    tests["plane"][chosen], tests["bias"][chosen] = planes[uses], 128 + wraps
+    tests["limit"][chosen] = ranks[uses] + wraps - 128
+    return columns[ranks == 0], bounds
+
+
+def sweep_plan(forest: Forest) -> SweepPlan:
+    n_nodes, sets = len(forest.left), forest.right_categories != 0
+    tests = Records.empty(np, Test, n_nodes)
+    tests.words.fill(0)
+    test = tests.fields()
+    test["right_codes"], test["limit"] = forest.right_categories, NEVER
+    test["left"] = forest.routes.forks.fields()["left"]
+    ranked, bounds = _rank_thresholds(forest, test)
+    coded, uses = np.unique(forest.feature[sets], return_inverse=True)
+    test["plane"][sets] = len(ranked) + uses
+
+    planes = Records.empty(np, Plane, len(ranked) + len(coded))
+    plane, used = planes.fields(), bounds < HIGHEST_KEY
+    plane["column"], plane["is_code"] = (
+        np.concatenate([ranked, coded]),
+        np.arange(len(plane)) >= len(ranked),
+    )
+    origins = bounds[:, :1] >> 1  # halves cannot overflow
+    distances = np.where(used, (bounds >> 1) - origins, 0)
+    spans = distances.max(axis=1, initial=0)
+    shifts = np.maximum(np.frexp(spans + 1.0)[1] - 30, 0)
+    for name, values in (("origin", origins[:, 0]), ("span", spans), ("shift", shifts)):
+        plane[name][: len(ranked)] = values
+    outlines = np.where(used, distances >> shifts[:, None], 2**31 - 1).astype(np.int32)
+    plan = SweepPlan(
+        planes,
+        bounds,
+        np.hstack([outlines[:, 15::16], outlines]),
+        tests,
+        Records.empty(np, Pass, n_nodes // 2 + 1),
+        np.empty(n_nodes, np.int32),
+        np.empty((forest.n_trees, 2), np.int64),
+    )
+    Bound(_plan_trees, forest.routes.roots, plan)()
+    return plan
