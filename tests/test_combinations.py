@@ -154,6 +154,9 @@ def test_overlapping_rows_do_not_see_their_targets(cpu):
         (GBMRegressor(), "init_model needs n_estimators"),
         (GBMRegressor(n_estimators=1, objective="huber"), "objective 'squared_error'.*'huber'"),
         (GBMClassifier(n_estimators=1), "objective 'squared_error'.*'log_loss'"),
+        (GBMRegressor(n_estimators=1, monotone_constraints={0: 1}), "other monotone_constraints"),
+        (GBMRegressor(n_estimators=1, interaction_constraints=[]), "other interaction_constraints"),
+        (GBMRegressor(n_estimators=1, categorical_features=[0]), "does not take as categories"),
         (GBMRegressor(n_estimators=1, sampling_method="gradient_based"), "subsample below 1"),
     ],
 )

@@ -52,10 +52,12 @@ def use_every_kernel(gpu):
 
 def use_options(gpu):
     (X, y), small = mixed(60, 2, 3), {"n_estimators": 1, "max_depth": 3, "early_stopping_rounds": 1}
-    model = gpu.classifier(**small, max_leaves=3, min_samples_leaf=2, subsample=0.5)
+    model = gpu.classifier(**small, max_leaves=4, min_samples_leaf=2, subsample=0.5)
     model.set_params(sampling_method="gradient_based", multi_strategy="multi_output_tree")
     for table in (X, sparse.csr_array(X)):
         model.fit(table, y, eval_set=[(table, y)]).predict(table)
+    for table in (X, sparse.csr_array(X)):
+        model.shap_values(table), model.shap_interaction_values(table)
     model.set_params(max_bin=300, gamma=0.1).fit(X, y)
     for name in RANKING_OBJECTIVES:
         ranker = GBMRanker(device=gpu.name, objective=name, eval_metric=["map", "ndcg"], **small)

@@ -150,3 +150,33 @@ def test_refusals(model, Y, message):
 def test_an_eval_set_needs_as_many_targets():
     with pytest.raises(ValueError, match=r"eval_set\[0\]: y has 1 column"):
         GBMRegressor().fit(np.eye(2), np.eye(2), eval_set=[(np.eye(2), [0, 1])])
+
+
+@pytest.mark.parametrize("n_outputs", [2, 6])
+def test_a_noisy_target_in_large_units_does_not_stop_the_others(cpu, n_outputs):
+    (X, Y), (X_new, Y_new) = related(2000, n_outputs), related(2000, n_outputs, seed=1)
+    Y[:, 0] = 2e4 * np.random.default_rng(5).normal(size=2000)
+    assert (cpu.regressor().fit(X, Y).predict(X_new) - Y_new)[:, 1:].std() < 0.37
+
+
+@pytest.mark.parametrize("outlier", [1e3, 1e9])
+def test_an_outlier_takes_no_targets_say_away(cpu, outlier):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(4000, 5))
+    Y = np.sin(2 * X) + 0.1 * random.normal(size=X.shape)
+    Y[5, 0] = outlier
+    errors = np.median(
+        abs(cpu.regressor(n_estimators=100).fit(X, Y).predict(X) - np.sin(2 * X)), axis=0
+    )
+    assert errors[1:].max() < 0.08 and (outlier > 1e3 or errors[0] < 0.2)
+
+
+def test_named_targets_in_another_order_are_refused():
+    X, Y = np.eye(3), pd.DataFrame(np.eye(3), columns=list("abc"))
+    model = GBMRegressor(n_estimators=1).fit(X, Y)
+    for y, keywords in [
+        (Y, {"eval_set": [(X, Y[list("bac")])]}),
+        (Y[list("bac")], {"init_model": model}),
+    ]:
+        with pytest.raises(ValueError, match="in the model's order: a, b, c"):
+            variant(model).fit(X, y, **keywords)

@@ -93,3 +93,14 @@ def test_threads_share_a_model_and_it_still_pickles(cpu):
     with ThreadPoolExecutor(8) as threads:
         rows = list(threads.map(lambda row: model.predict_proba(row[None])[0], np.tile(X, (5, 1))))
     assert_array_equal(rows, np.tile(pickle.loads(pickle.dumps(model)).predict_proba(X), (5, 1)))
+
+
+@pytest.mark.parametrize("max_depth", [3, 11])
+def test_sets_of_any_size(cpu, max_depth):
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.integers(n, size=3000) for n in (2, 9, 62, 200, 200)])
+    y = sum(random.normal(size=200)[column] for column in X.T)
+    model = cpu.regressor(n_estimators=8, max_depth=max_depth, categorical_features=[0, 1, 2, 3])
+    walked_in_blocks = np.vstack([model.fit(X, y).apply(X[:60]), model.apply(X[-60:])])
+    assert_array_equal(model.apply(X)[np.r_[:60, -60:0]], walked_in_blocks)
+    assert_array_equal(model.predict(X), [*model.staged_predict(X)][-1])

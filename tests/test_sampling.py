@@ -149,3 +149,11 @@ def test_gradient_based_sampling_loses_less_than_uniform(cpu):
         for method in ("gradient_based", "uniform")
     )
     assert min(sifted["validation_0"]["logloss"]) < min(uniform["validation_0"]["logloss"])
+
+
+@pytest.mark.parametrize("name", ["absolute_error", "huber"])
+def test_sampled_rows_do_not_make_robust_leaves_follow_outliers(cpu, name):
+    X, y = base(4000)
+    y[::50] = 1e5
+    model = cpu.regressor(objective=name, n_estimators=100, subsample=0.1)
+    assert model.set_params(sampling_method="gradient_based").fit(X, y).predict(X).max() < 30

@@ -290,4 +290,13 @@ def test_columns_that_could_be_bounds_or_events_need_names(cpu):
     as_bounds = model.fit(X, pd.DataFrame({"Upper": upper, "Lower": lower})).predict(X)
     assert_allclose(2 * as_bounds, model.fit(X, 2 * np.c_[lower, upper]).predict(X))
     as_events = model.fit(X, pd.DataFrame({"dead": lower == 1, "days": upper})).predict(X)
+    assert_allclose(
+        as_events, model.fit(X, pd.DataFrame({"status": lower, "time": upper})).predict(X)
+    )
+    for coded_from_one in (
+        pd.DataFrame({"status": lower + 1, "time": upper + 2}),
+        np.c_[lower + 1, upper + 2],
+    ):
+        with pytest.raises(ValueError, match=r"0 (or|and) 1"):
+            model.fit(X, coded_from_one)
     assert_allclose(as_events, model.fit(X, np.c_[upper, lower]).predict(X))

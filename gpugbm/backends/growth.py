@@ -103,10 +103,11 @@ def growth_steps(
     """The trees, and the steps that grow them, find each row's leaf and sum the leaves."""
     (n_trees, n_rows), max_leaves = gradients.derivatives.shape, int(parameters.max_leaves)
     depth = int(parameters.max_depth) or n_rows
-    n_leaves = min(2 ** min(depth, 31), n_rows)  # no leaf is empty
+    n_leaves = min(2 ** min(depth, 31), max(n_rows // int(parameters.min_samples_leaf), 1))
     if 0 < max_leaves < n_leaves:
         depth = min(depth, max_leaves - 1)
-        n_leaves = min(n_leaves, max_leaves * depth + 1)  # a draft's level has no more splits
+        # Each level may have that many splits. Grown in order, each taken one has two below it.
+        n_leaves = min(n_leaves, max_leaves * (depth if backend.grows_by_levels else 2) + 1)
     else:
         max_leaves = 0
     trees = draft = _empty_trees(backend, gradients, n_leaves)

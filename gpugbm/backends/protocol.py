@@ -85,6 +85,7 @@ class Backend(Protocol):
     name: str
     xp: ModuleType
     sample_batch_keys: int  # how many sampled cells to sort at once
+    grows_by_levels: bool
     batch_rows: int  # enough for `each_stretch` to keep the device busy
 
     @property

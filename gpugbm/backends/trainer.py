@@ -119,7 +119,9 @@ class Trainer:
         if self._width > 1:
             in_order(steps)()
             gradients.peaks.fill(0)
-            steps += sketch_steps(backend, examples, gradients, sketch, self._rounds)
+            steps += sketch_steps(
+                backend, self._objective, examples, gradients, sketch, self._rounds
+            )
             steps += fixed_point_steps(backend, gradients, examples.rounds, settings)
         if share < examples.subsample:
             steps += sampling_steps(backend, sketch, share, settings.seed, self._rounds)

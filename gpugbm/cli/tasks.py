@@ -8,7 +8,7 @@ import numpy as np
 from typer import Option
 
 from gpugbm.cli.options import flag, names_option, wrong_option
-from gpugbm.cli.roles import Roles
+from gpugbm.cli.roles import Roles, file_settings
 from gpugbm.estimators import GBMClassifier, GBMRanker, GBMRegressor
 from gpugbm.estimators.persistence import Estimator
 from gpugbm.params import (
@@ -88,6 +88,9 @@ def check_target_count(roles: Roles, model: Estimator) -> None:
     if (count := len(roles.targets)) != model.n_targets_:
         reason = f"the model has {model.n_targets_} column(s) of true values, and it names {count}"
         raise wrong_option("target", reason)
+    own = vars(model).get("target_names_") or file_settings(model).get("target", [])
+    if own != roles.targets and sorted(own) == sorted(roles.targets):
+        raise wrong_option("target", f"the model has them in the order {', '.join(own)}")
 
 
 def continued_values(

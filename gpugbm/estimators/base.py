@@ -63,6 +63,14 @@ class GBMEstimator(ExplainedModel):
         given, known = data.given.suited_to(backend), vars(self).get("classes_")
         if (n_targets := self._count_targets(given.y)) != self.n_targets_:
             raise ValueError(f"y has {n_targets} column(s), and the model has {self.n_targets_}")
+        if n_targets > 1 and (names := list(given.y_columns)):
+            own = (
+                self.__dict__.setdefault("target_names_", names)
+                if trains
+                else vars(self).get("target_names_", names)
+            )
+            if own != names and sorted(own) == sorted(names):
+                raise ValueError(f"y's columns must be in the model's order: {', '.join(own)}")
 
         def make() -> tuple[Labels, Array | None, Any]:
             raw_weights = self._training_weights(backend, given) if trains else given.weights
@@ -74,6 +82,7 @@ class GBMEstimator(ExplainedModel):
         key = (
             type(self),
             self.objective_,
+            self.objective_settings_,
             repr(vars(self).get("class_weight")),
             np.array(known).tolist(),
         )
@@ -108,7 +117,7 @@ class GBMEstimator(ExplainedModel):
                 )
         if not isinstance(earlier, type(self)) and not isinstance(self, type(earlier)):
             raise ValueError(f"init_model is a {type(earlier).__name__}")
-        inherited = "n_targets_", "classes_", "feature_names_in_"
+        inherited = "n_targets_", "classes_", "feature_names_in_", "target_names_"
         self.__dict__.update(
             {name: vars(earlier)[name] for name in inherited if name in vars(earlier)}
         )
@@ -140,7 +149,9 @@ class GBMEstimator(ExplainedModel):
     def _fit(self, data: Dataset, watched: Sequence[Dataset], init_model: Any) -> Self:
         with self._task(data, init_model) as (fresh, task):
             earlier = (
-                None if init_model is None else Earlier(init_model.schema_, init_model.forest_)
+                None
+                if init_model is None
+                else Earlier(init_model.schema_, init_model.forest_, init_model)
             )
             fitted = fit_forest(task, list(fresh._watched(task, watched)), earlier)
         fresh._adopt(fitted, task.backend.name)

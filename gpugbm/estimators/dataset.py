@@ -5,8 +5,7 @@ from functools import partial
 from typing import Any
 
 from gpugbm.devices import imported, on_host
-from gpugbm.estimators.inputs import Given, checked_source, checked_vector
-from gpugbm.estimators.times import column_roles
+from gpugbm.estimators.inputs import Given, checked_source, checked_vector, named_columns
 from gpugbm.fitting.memo import Memo
 from gpugbm.tables.sources import Source, host_array
 
@@ -32,12 +31,12 @@ class Dataset:
         if y is None:
             raise ValueError("a fit requires y to be passed, but the target y is None")
         self._remake = partial(Dataset, groups=groups, qid=qid), (X, y, sample_weight, offset)
-        source, roles = checked_source(X), column_roles(y)
+        source, y_columns = checked_source(X), named_columns(y)
         vectors = {"sample_weight": sample_weight, "y": y, "groups": groups, "qid": qid}
         weights, y, groups, qid = (
             checked_vector(values, name, source.n_rows) for name, values in vectors.items()
         )
-        self.given, self.memo = Given(source, y, weights, offset, groups, qid, roles), Memo()
+        self.given, self.memo = Given(source, y, weights, offset, groups, qid, y_columns), Memo()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy, as for another process, starts with no bins."""

@@ -62,7 +62,9 @@ class ExplainedModel(FittedModel):
             vars(self).get("objective_settings_", {}).get("quantile"),
         )
         if self.n_targets_ > 1:
-            targets = vars(self).get("file_settings_", {}).get("target")
+            targets = vars(self).get("target_names_") or vars(self).get("file_settings_", {}).get(
+                "target"
+            )
             return list(targets or (f"target {output}" for output in range(n_outputs)))
         if "classes_" in vars(self):
             return list(map(str, vars(self)["classes_"][-n_outputs:]))

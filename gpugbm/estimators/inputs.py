@@ -3,6 +3,7 @@
 import warnings
 from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
@@ -40,7 +41,7 @@ class Given(NamedTuple):
     offsets: Array | None
     groups: Array | None
     qid: Array | None
-    roles: tuple[str, ...]  # of y's columns, where they show one: "lower", "upper" or "event"
+    y_columns: dict[str, bool]  # their names, if they have any, and whether each is boolean
 
     def suited_to(self, backend: Backend) -> "Given":
         """Arrays that are on another device than the backend's come to the host."""
@@ -54,7 +55,7 @@ class Given(NamedTuple):
         y, weights, offsets, groups, qid = (
             on_host(one) if is_elsewhere(card_holding(one)) else one for one in self[1:-1]
         )
-        return Given(source, y, weights, offsets, groups, qid, self.roles)
+        return Given(source, y, weights, offsets, groups, qid, self.y_columns)
 
 
 def checked_offsets(
@@ -94,6 +95,14 @@ def checked_vector(values: Any, name: str, n_rows: int) -> Array:
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}")
     return values
+
+
+def named_columns(y: Any) -> dict[str, bool]:
+    frame = nw.from_native(y, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return {str(name): kind == nw.Boolean for name, kind in frame.schema.items()}
+    names = y.dtype.names if isinstance(y, np.ndarray) else None
+    return {name: y.dtype[name].kind == "b" for name in names or ()}
 
 
 def _is_number(value: Any) -> bool:

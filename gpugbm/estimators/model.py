@@ -21,7 +21,7 @@ from gpugbm.forest import Forest
 from gpugbm.objectives import Objective
 from gpugbm.params import (
     Parameters,
-    check_parameters,
+    check_each,
 )
 from gpugbm.tables.few import plain_features
 from gpugbm.tables.schema import Schema
@@ -52,7 +52,7 @@ class FittedModel(Parameters, BaseEstimator):
     def _open(self, source: Source, effort: int = 1) -> Backend:
         """`effort` is the work on a row and a tree, in walks."""
         check_is_fitted(self, "forest_")
-        check_parameters(self)
+        check_each(self, "device", "n_jobs")
         job = Job.of(source, self.forest_.n_outputs, self.forest_.n_rounds * effort)
         return backend_for_prediction(self, self.device_, source.card, job)
 

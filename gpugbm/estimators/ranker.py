@@ -1,7 +1,7 @@
 """Learning to rank."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from gpugbm.backends.protocol import Backend, Labels
 from gpugbm.compiler.arguments import Array
@@ -22,6 +22,10 @@ def _flat(backend: Backend, scores: Array) -> Array:
 class GBMRanker(RankerParameters, GBMEstimator):
     """Gradient-boosted trees that order a query's rows. docs/parameters.md has the parameters."""
 
+    # Under scikit-learn's metadata routing, a search passes these on without being asked to.
+    __metadata_request__fit: ClassVar = {"qid": True, "groups": False}
+    __metadata_request__score: ClassVar = {"qid": True}
+
     def _objective(self) -> Objective:
         if self.objective_ == CUSTOM:
             return RANKING
@@ -39,7 +43,8 @@ class GBMRanker(RankerParameters, GBMEstimator):
     def _targets(self, backend: Backend, given: Given, kept_rows: Array) -> Array:
         if given.qid is None:
             raise ValueError(
-                "a ranker needs each row's query: give qid, or eval_qid for an eval_set"
+                "a ranker needs each row's query: give qid, or eval_qid for an eval_set. "
+                "scikit-learn's searches pass qid to score only with enable_metadata_routing"
             )
         relevance = checked_targets(backend, given.y, self._objective())
         queries = backend.to_float64(numbered(backend, given.qid, kept_rows, "qid"))

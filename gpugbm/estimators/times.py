@@ -1,32 +1,25 @@
 """The y of a survival objective, as the bounds of each row's time."""
 
 import math
-from typing import Any
-
-import narwhals as nw
-import numpy as np
 
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
 from gpugbm.estimators.inputs import Given, as_numbers, bounded_numbers, refuse_first
 
 
-def column_roles(y: Any) -> tuple[str, ...]:
-    """What the names and types of a table's two columns say that they are."""
-    frame = nw.from_native(y, pass_through=True)
-    if isinstance(frame, nw.DataFrame) and frame.shape[1] == 2:
-        columns = [(name, kind == nw.Boolean) for name, kind in frame.schema.items()]
-    elif isinstance(y, np.ndarray) and (names := y.dtype.names):
-        columns = [(name, y.dtype[name].kind == "b") for name in names]
-    else:
-        return ()
-    return tuple("event" if is_flag else str(name).lower() for name, is_flag in columns)
-
-
 def _event_column(columns: list[Array], roles: tuple[str, ...]) -> int | None:
     """None if the two are bounds."""
     if roles.count("event") == 1:
         return roles.index("event")
+    if len(timed := [k for k, role in enumerate(roles) if role in ("time", "duration")]) == 1:
+        return 1 - timed[0]
+    if ((columns[0] == 1) | (columns[0] == 2)).all() and not (
+        (columns[1] == 0) | (columns[1] == 1)
+    ).all():
+        raise ValueError(
+            "y's first column holds only 1 and 2: code events as 0 and 1, "
+            'or name the columns "lower" and "upper"'
+        )
     flags = [k for k, one in enumerate(columns) if ((one == 0) | (one == 1)).all()]
     if flags and (len(flags) == 2 or (columns[0] <= columns[1]).all()):
         raise ValueError(
@@ -58,7 +51,8 @@ def _given_bounds(backend: Backend, y: Array, roles: tuple[str, ...]) -> tuple[A
 
 def checked_bounds(backend: Backend, given: Given, objective: str) -> Array:
     """(rows, 2)"""
-    lower, upper = _given_bounds(backend, given.y, given.roles)
+    roles = tuple("event" if flag else name.lower() for name, flag in given.y_columns.items())
+    lower, upper = _given_bounds(backend, given.y, roles)
     reason = "a time cannot be negative; mark censored rows in a second column of y"
     refuse_first(lower < 0, lower, "y", reason)
     if objective == "cox":

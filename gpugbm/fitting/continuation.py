@@ -20,15 +20,17 @@ from gpugbm.fitting.preparation import (
     watched_table,
 )
 from gpugbm.forest import Forest
-from gpugbm.params import SCALAR_LEAVES, VECTOR_LEAVES, is_auto
+from gpugbm.params import SCALAR_LEAVES, VECTOR_LEAVES, Parameters, is_auto
+from gpugbm.tables.constraints import constraints_of
 from gpugbm.tables.encodings import Categories
 from gpugbm.tables.matrix import Columns, Table
-from gpugbm.tables.schema import Schema
+from gpugbm.tables.schema import Schema, marked_columns
 
 
 class Earlier(NamedTuple):
     schema: Schema
     forest: Forest
+    parameters: Parameters
 
 
 def _has_same_statistics(first: Schema, second: Schema) -> bool:
@@ -68,15 +70,40 @@ def _tables(task: Task, schema: Schema, rows: Rows, first_share: float) -> tuple
     )
 
 
+def _check_promises(task: Task, earlier: Earlier) -> None:
+    """What the parameters say of the whole model must hold of its earlier trees too."""
+    schema, source, given = earlier.schema, task.training.source, task.parameters
+    ours, theirs = (
+        constraints_of(schema, one.monotone_constraints, one.interaction_constraints)
+        for one in (given, earlier.parameters)
+    )
+    for name, own, other in zip(("monotone", "interaction"), ours, theirs, strict=True):
+        if own is not None and (other is None or not np.array_equal(own, other)):
+            raise ValueError(
+                f"init_model was fitted with other {name}_constraints, so they may not hold"
+            )
+        if own is not None and source.names not in (None, schema.names) and schema.names:
+            raise ValueError(f"with {name}_constraints, X must have init_model's columns in order")
+    positions = schema.positions_in(source, "init_model")
+    categories = {
+        positions[index] for index, one in schema.encodings.items() if isinstance(one, Categories)
+    }
+    if marked_columns(source, given.categorical_features) - categories:
+        raise ValueError(
+            "categorical_features has a column that init_model does not take as categories"
+        )
+
+
 def resume(
     task: Task, earlier: Earlier, rows: Rows, first_share: float, watched: list[Labelled]
 ) -> Binned:
-    (schema, forest), backend = earlier, task.backend
+    (schema, forest, _), backend = earlier, task.backend
     if is_auto(task.parameters.n_estimators):
         raise ValueError("init_model needs n_estimators: the number of rounds to add")
     if leaf_width(task.parameters, task.objective, task.n_outputs) != forest.width:
         needed = VECTOR_LEAVES if forest.width > 1 else SCALAR_LEAVES
         raise ValueError(f'init_model\'s trees need multi_strategy="{needed}"')
+    _check_promises(task, earlier)
     read, trainable = _tables(task, schema, rows, first_share)
     progress = Progress(
         forest.n_rounds,

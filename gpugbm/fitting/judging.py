@@ -29,13 +29,33 @@ def _tamed(backend: Backend, values: Array) -> Array:
     )
 
 
+def _equal_says(backend: Backend, objective: Objective, rows: Scored) -> list[float]:
+    """Each target's loss counts against its best constant's, so that its unit does not matter."""
+    alone, scores, shares = (
+        objective._replace(n_targets=1),
+        backend.xp.empty_like(rows.scores[:1]),
+        [],
+    )
+    for targets in objective.separate_targets(rows.targets):
+        if targets.min() == targets.max():
+            shares.append(0.0)
+            continue
+        scores.fill(objective.start(targets, rows.weights)[0])
+        shares.append(
+            1 / max(steady_loss(backend, alone, Scored(scores, targets, rows.weights))(), 1e-300)
+        )
+    return shares
+
+
 def steady_loss(backend: Backend, objective: Objective, rows: Scored) -> Measure:
     """The objective's total loss. A class's few rows are no outliers, so only weights are cut."""
     if rows.weights is not None:
         rows = rows._replace(weights=_tamed(backend, rows.weights))
-    losses = row_losses(objective.loss, backend, objective, rows)
     if objective.name == "log_loss":
-        return lambda: exact_sum(losses())
+        unchanged = row_losses(objective.loss, backend, objective, rows)
+        return lambda: exact_sum(unchanged())
+    shares = _equal_says(backend, objective, rows) if objective.n_targets > 1 else None
+    losses = row_losses(objective.loss, backend, objective, rows, shares)
     return lambda: exact_sum(_tamed(backend, losses()))
 
 

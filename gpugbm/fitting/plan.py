@@ -78,12 +78,19 @@ def loss_of(parameters: Parameters, objective: Objective, labels: Labels, n_outp
     )
 
 
+def _guarded(settings: Parameters, given: Parameters, loss: Loss) -> Parameters:
+    """Rows that gradient-based sampling scales up have more hessian than their number."""
+    if settings.sampling_method != "uniform" and is_auto(given.min_child_weight):
+        settings.min_samples_leaf = max(settings.min_samples_leaf, math.ceil(loss.least_leaf_rows))
+    return settings
+
+
 def _plain_plan(parameters: Parameters, loss: Loss) -> Plan:
     unit = 1.0 if loss.of_log_odds else min(loss.typical_hessian, 1.0)
     least = max(PLAIN["min_child_weight"] * unit, loss.least_leaf_rows)
     settings = resolved(parameters, reg_lambda=PLAIN["reg_lambda"] * unit, min_child_weight=least)
     n_members = int(parameters.early_stopping_rounds is not None)
-    return Plan([settings], n_members, holdout_share(parameters), 0)
+    return Plan([_guarded(settings, parameters, loss)], n_members, holdout_share(parameters), 0)
 
 
 def _trial(parameters: Parameters, loss: Loss, **choices: Any) -> Parameters:
@@ -93,14 +100,15 @@ def _trial(parameters: Parameters, loss: Loss, **choices: Any) -> Parameters:
     choices["min_child_weight"] = least_rows * loss.typical_hessian
     choices["reg_lambda"] *= loss.typical_hessian * (LOG_ODDS_PENALTY if loss.of_log_odds else 1)
     rounds = round(min(TRIAL_ROUNDS * slower, MOST_TRIAL_ROUNDS))
-    return resolved(parameters, **{"learning_rate": rate, "n_estimators": rounds} | choices)
+    settings = resolved(parameters, **{"learning_rate": rate, "n_estimators": rounds} | choices)
+    return _guarded(settings, parameters, loss)
 
 
 def make_plan(parameters: Parameters, rows: Rows, source: Source, loss: Loss) -> Plan:
     """Parameters that the user set hold in every trial."""
     if not is_auto(parameters.n_estimators):
         return _plain_plan(parameters, loss)
-    if rows.n_rows < LEAST_ROWS:
+    if rows.n_rows < LEAST_ROWS or (rows.groups is not None and not rows.groups.any()):
         gentle = PORTFOLIO[-1] | {"subsample": 1.0, "learning_rate": 0.1, "n_estimators": 50}
         return Plan([_trial(parameters, loss, **gentle)], 0, 1 / N_FOLDS, 0)
     work = round(source.tree_work(rows.n_rows) * loss.n_trees)

@@ -26,28 +26,33 @@ def _wrong_class(scores: Array, row: int, target: float, constants: Array) -> fl
 
 
 def _weigh_row(
-    _: int, row: int, loss: Any, rows: tuple[Array, Array, Array], constants: Array, out: Array
+    _: int, row: int, loss: Any, rows: tuple[Array, ...], constants: Array, out: Array
 ) -> None:
-    """Separate targets are averaged."""
-    (scores, targets, weights), total = rows, 0.0
+    (scores, targets, weights, shares), total = rows, 0.0
     width = len(scores) // len(constants)
     for column in range(len(constants)):
         own = scores[column * width : (column + 1) * width]
-        total += loss(own, row, targets[column, row], constants[column])
+        total += shares[column] * loss(own, row, targets[column, row], constants[column])
     weight = weights[row] if len(weights) else 1.0
-    out[row] = clamp(total / to_float(len(constants)) * weight, DERIVATIVE_LIMIT)
+    out[row] = clamp(total * weight, DERIVATIVE_LIMIT)
 
 
 def row_losses(
-    loss: RowLoss, backend: Backend, objective: Objective, rows: Scored
+    loss: RowLoss,
+    backend: Backend,
+    objective: Objective,
+    rows: Scored,
+    shares: list[float] | None = None,
 ) -> Callable[[], Array]:
-    """Gives each row's loss times its weight, always in the same array."""
+    """Gives each row's loss times its weight, always in the same array.
+
+    Separate targets are averaged, or else added up in `shares`.
+    """
     xp, n_rows = backend.xp, len(rows.targets)
     weights = xp.empty(0, np.float64) if rows.weights is None else rows.weights
-    arrays, losses = (
-        (rows.scores, by_columns(backend, rows.targets), weights),
-        xp.empty(n_rows, np.float64),
-    )
+    factors = backend.to_device(np.array(shares or [1 / objective.n_targets] * objective.n_targets))
+    arrays = rows.scores, by_columns(backend, rows.targets), weights, factors
+    losses = xp.empty(n_rows, np.float64)
     constants = constants_of(backend, objective, rows)
     weigh = backend.each(_weigh_row, (1, n_rows), loss, arrays, constants, losses)
 

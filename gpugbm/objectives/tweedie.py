@@ -13,7 +13,7 @@ _TINY = 1e-300
 def _log_mean(targets: Array, weights: Array | None) -> list[float]:
     mean = weighted_mean(targets, weights)
     if mean < _TINY:
-        raise ValueError("every y is 0, so its mean has no logarithm")
+        raise ValueError("every y is 0, or all of one column, so its mean has no logarithm")
     return [log(mean)]
 
 

@@ -13,6 +13,7 @@ from gpugbm.params.objectives import (
 from gpugbm.params.resolving import (
     PLAIN,
     check_combination,
+    check_each,
     check_parameters,
     holdout_share,
     objective_settings,
@@ -48,6 +49,7 @@ __all__ = [
     "RankerParameters",
     "RegressorParameters",
     "check_combination",
+    "check_each",
     "check_parameters",
     "holdout_share",
     "is_auto",

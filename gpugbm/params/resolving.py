@@ -14,11 +14,15 @@ from gpugbm.params.shared import Parameters
 PLAIN = {one.name: one.metadata["plain"] for one in fields(Parameters) if "plain" in one.metadata}
 
 
-def check_parameters(parameters: Parameters) -> None:
-    for parameter in fields(parameters):
-        value, about = getattr(parameters, parameter.name), parameter.metadata
+def check_each(parameters: Parameters, *names: str) -> None:
+    for name in names:
+        value, about = getattr(parameters, name), parameters.__dataclass_fields__[name].metadata
         if not about["accepts"](value):
-            raise ValueError(f"{parameter.name} must be {about['allowed']}, not {value!r}")
+            raise ValueError(f"{name} must be {about['allowed']}, not {value!r}")
+
+
+def check_parameters(parameters: Parameters) -> None:
+    check_each(parameters, *parameters.__dataclass_fields__)
     for name, objective in OBJECTIVE_OF.items():
         if (
             getattr(parameters, name, None) is not None

@@ -115,7 +115,7 @@ def column_position(names: list[str] | None, n_columns: int, column: Any, parame
     return names.index(column) if isinstance(column, str) else int(column)
 
 
-def _marked_columns(source: Source, marks: Any) -> set[int]:
+def marked_columns(source: Source, marks: Any) -> set[int]:
     """`categorical_features` as positions. It holds names, positions or a mask."""
     marks, names = [] if marks is None else list(marks), source.names
     if marks and all(isinstance(mark, bool | np.bool_) for mark in marks):
@@ -138,7 +138,7 @@ def fit_schema(
     transfer: Transfer,
 ) -> tuple[Schema, Table]:
     """A table's schema, and its features for training. The callables are asked only at need."""
-    marked = _marked_columns(source, marks)
+    marked = marked_columns(source, marks)
     if source.numbers is not None and not marked:
         return Schema(source.n_columns, None, {}), source.numbers
     from gpugbm.tables.conversion import fit_column

@@ -48,6 +48,7 @@ def _each_tile(task: int, worker: int, function: Any, n_rows: int, arguments: An
 class CpuBackend:
     name = "cpu"
     xp: ModuleType = np
+    grows_by_levels = False
     sample_batch_keys = 2**20
 
     def __init__(self, n_jobs: int | None, work: int) -> None:

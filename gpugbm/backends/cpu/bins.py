@@ -5,6 +5,8 @@ is one cache line of byte bins. The last slab is only as wide as its *groups* of
 A slab's features take their *positions* by their numbers of bins, so a group's are about equal.
 """
 
+import math
+
 import numpy as np
 
 from gpugbm.backends.protocol import BinningPass
@@ -23,7 +25,7 @@ CACHE_LINE = 64
 
 def aligned_empty(shape: tuple[int, ...], dtype: type) -> np.ndarray:
     """An array that starts on a cache line."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     storage = np.empty(size + CACHE_LINE, np.uint8)
     start = -storage.ctypes.data % CACHE_LINE
     return storage[start : start + size].view(dtype).reshape(shape)

@@ -10,7 +10,15 @@ import numpy as np
 from numpy import int8
 
 from gpugbm.backends.cpu.bins import CACHE_LINE, aligned_empty
-from gpugbm.backends.cpu.sweep_plan import MISSING_RANK, PLACES, Pass, Plane, SweepPlan
+from gpugbm.backends.cpu.sweep_plan import (
+    MERGED_PLANES,
+    MISSING_RANK,
+    PLACES,
+    Pass,
+    Plane,
+    SweepPlan,
+    Test,
+)
 from gpugbm.backends.protocol import blocks_for
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import STRIDE, bits_float, count_below, float_bits, select
@@ -40,9 +48,9 @@ def block_rows(n_rows: int, n_workers: int) -> int:
 
 def make_scratch(plan: SweepPlan, rows: int, n_workers: int) -> Scratch:
     # An odd number of lines keeps the planes out of one another's sets of the cache.
-    planes = aligned_empty((n_workers, max(plan.planes.shape[0], 1), rows | CACHE_LINE), np.uint8)
+    planes = aligned_empty((n_workers, plan.n_planes, rows + CACHE_LINE | CACHE_LINE), np.uint8)
     kinds = np.uint8, np.int64, np.int32, np.int32, np.int32
-    return Scratch(planes, *(aligned_empty((n_workers, rows), kind) for kind in kinds))
+    return Scratch(planes, *(np.empty((n_workers, rows), kind) for kind in kinds))
 
 
 def _rank_keys(
@@ -59,18 +67,36 @@ def _rank_keys(
         out[index] = select(keys[index] == MISSING_KEY, MISSING_RANK, rank)
 
 
+def _spread_codes(values: Array, planes: Array) -> None:
+    """`values` are floats' bits. A spare byte after the codes counts the planes in use."""
+    codes, highest = planes[0], 0
+    for row in range(len(values)):
+        codes[row] = nearest_integer(bits_float(values[row])) & 63
+        highest = max(highest, codes[row])
+    codes[len(codes) - 1] = highest // 8 + 1
+    for part in range(highest // 8 + 1):
+        for row in range(len(values)):
+            planes[1 + part, row] = 1 << codes[row] >> 8 * part
+
+
+def _merge_set(test: Test, planes: Array, out: Array) -> None:
+    for part in range(planes[test.plane, planes.shape[1] - 1] if test.right_codes else 0):
+        bits, mask = planes[test.plane + 1 + part], test.right_codes >> 8 * part
+        for row in range(len(out)):
+            out[row] = (out[row] if part else 0) | bits[row] & mask
+
+
 def _fill_planes(
     matrix: Matrix, start: int, plan: SweepPlan, planes: Array, keys: Array, own: Array
 ) -> None:
     for index in range(len(plan.planes)):
-        plane, out = plan.planes[index], planes[index]
+        plane, out = plan.planes[index], planes[plan.planes[index].number]
         column = matrix.column(plane.column)
-        if plane.is_code:
-            for row in range(len(keys)):
-                out[row] = nearest_integer(column.at(start + row)) & 63
-            continue
         for row in range(len(keys)):
             keys[row] = float_bits(column.at(start + row))
+        if index >= len(plan.bounds):
+            _spread_codes(keys, planes[plane.number : len(planes)])
+            continue
         for row in range(len(keys)):
             keys[row] = key_of(bits_float(keys[row]), MISSING_KEY)
         _rank_keys(plane, plan.bounds[index], plan.outlines[index], keys, own, out)
@@ -132,7 +158,11 @@ def sweep_block(
         for row in range(len(places)):
             places[row] = 0
         for index in range(root // 2, root // 2 + plan.counts[tree, 0]):
-            _apply(plan.passes[index], planes, places)
+            step = plan.passes[index]
+            for side in range(MERGED_PLANES if step.node >= 0 else 0):
+                node = plan.tests[step.node].left + side - 1 if side else step.node
+                _merge_set(plan.tests[node], planes, planes[side][0 : len(places)])
+            _apply(step, planes, places)
         if plan.counts[tree, 1]:
             for row in range(count):
                 record(out[row], column, routes, nodes[places[row]])

@@ -2,6 +2,8 @@
 
 A *plane* holds each row's rank among up to 254 of a feature's thresholds, or its category's code.
 Missing values have the rank 255, which a test's bias wraps round to the lowest if they go left.
+A plane of codes is followed by planes with a bit for each code. Before a pass, those of a set are
+merged into one of the first three planes, and that is tested for being above 0.
 """
 
 from typing import NamedTuple
@@ -15,12 +17,13 @@ from gpugbm.maths.keys import HIGHEST_KEY, keys_of
 
 PLANE_THRESHOLDS, MISSING_RANK = 254, 255
 PLACES = 256
+MERGED_PLANES, BIT_PLANES = 3, 8
 NEVER = 127  # the limit that no signed byte is above
 
 
 class Plane(NamedTuple):
     column: Int32
-    is_code: Int32
+    number: Int32
     origin: int  # a key's *outline* is its distance from here, in 31 bits
     span: int
     shift: int
@@ -52,10 +55,13 @@ class Pass(NamedTuple):
     second: Byte
     third: Byte
     fourth: Byte
+    node: Int32  # the top test's if any of the three is a set, and else -1
+    unused: Int32
 
 
 class SweepPlan(NamedTuple):
-    planes: Array
+    planes: Array  # those of ranks, and then those of codes
+    n_planes: int
     bounds: Array  # (planes, 256): keys, padded with the highest
     outlines: Array  # int32, (planes, 16 + 256): of every 16th bound, and then of them all
     tests: Array  # by node
@@ -64,14 +70,14 @@ class SweepPlan(NamedTuple):
     counts: Array  # (trees, 2): the passes, and 1 if they take every row to a leaf
 
 
-def _is_swept(tests: Array, node: int) -> bool:
-    return tests[node].left != node and tests[node].right_codes == 0
+def _swept(test: Test, merged: int) -> Test:
+    return Test(1, test.left, merged, 128, -128) if test.right_codes else test
 
 
 def _outcomes(tests: Array, child: int, place: int, nodes: Array, count: int) -> tuple[Test, int]:
     """A child's test, and the place of its right outcome, which is `count` if it has two."""
     test = tests[child]
-    if not _is_swept(tests, child):
+    if test.left == child:
         nodes[place] = child
         return Test(0, 0, 0, 0, NEVER), place
     nodes[place], nodes[count] = test.left, test.left + 1
@@ -84,16 +90,20 @@ def _plan_tree(tests: Array, root: int, passes: Array, nodes: Array, counts: Arr
     while n_passes > n_before:
         n_before = n_passes
         for place in range(n_places):
-            if not _is_swept(tests, nodes[place]) or n_places + 3 > PLACES:
+            node = nodes[place]
+            if tests[node].left == node or n_places + 3 > PLACES:
                 continue
-            top, third = tests[nodes[place]], n_places
+            top, third = _swept(tests[node], 0), n_places
             left, second = _outcomes(tests, top.left, place, nodes, third + 1)
             n_places = max(second, third) + 1
             right, fourth = _outcomes(tests, top.left + 1, third, nodes, n_places)
             n_places = max(fourth + 1, n_places)
+            left, right = _swept(left, 1), _swept(right, 2)
+            has_set = top.right_codes | left.right_codes | right.right_codes
             passes[n_passes] = Pass(
                 top.plane, left.plane, right.plane, top.bias, left.bias, right.bias,
                 top.limit, left.limit, right.limit, place, second, third, fourth,
+                node if has_set else -1, 0,
             )  # fmt: skip
             n_passes += 1
     counts[0], counts[1] = n_passes, 1
@@ -126,7 +136,7 @@ def _rank_thresholds(forest: Forest, tests: np.ndarray) -> tuple[np.ndarray, np.
     bounds = np.full((np.sum(ranks == 0), PLACES), HIGHEST_KEY)
     bounds[planes[~is_endless], ranks[~is_endless]] = keys[numbers[~is_endless]]
     wraps = forest.missing_left[chosen]
-    tests["plane"][chosen], tests["bias"][chosen] = planes[uses], 128 + wraps
+    tests["plane"][chosen], tests["bias"][chosen] = MERGED_PLANES + planes[uses], 128 + wraps
     tests["limit"][chosen] = ranks[uses] + wraps - 128
     return columns[ranks == 0], bounds
 
@@ -140,14 +150,13 @@ def sweep_plan(forest: Forest) -> SweepPlan:
     test["left"] = forest.routes.forks.fields()["left"]
     ranked, bounds = _rank_thresholds(forest, test)
     coded, uses = np.unique(forest.feature[sets], return_inverse=True)
-    test["plane"][sets] = len(ranked) + uses
+    sizes = np.repeat([MERGED_PLANES, 1, 1 + BIT_PLANES], [1, len(ranked), len(coded)])
+    numbers = np.cumsum(sizes)
+    test["plane"][sets] = numbers[len(ranked) + uses]
 
     planes = Records.empty(np, Plane, len(ranked) + len(coded))
     plane, used = planes.fields(), bounds < HIGHEST_KEY
-    plane["column"], plane["is_code"] = (
-        np.concatenate([ranked, coded]),
-        np.arange(len(plane)) >= len(ranked),
-    )
+    plane["column"], plane["number"] = np.concatenate([ranked, coded]), numbers[:-1]
     origins = bounds[:, :1] >> 1  # halves cannot overflow
     distances = np.where(used, (bounds >> 1) - origins, 0)
     spans = distances.max(axis=1, initial=0)
@@ -157,6 +166,7 @@ def sweep_plan(forest: Forest) -> SweepPlan:
     outlines = np.where(used, distances >> shifts[:, None], 2**31 - 1).astype(np.int32)
     plan = SweepPlan(
         planes,
+        int(numbers[-1]),
         bounds,
         np.hstack([outlines[:, 15::16], outlines]),
         tests,

@@ -51,6 +51,7 @@ def _widen(_: int, row: int, matrix: Matrix, out: Array) -> None:
 
 class CudaBackend:
     xp: ModuleType = cupy
+    grows_by_levels = True
     sample_batch_keys = 2**24
     batch_rows = 2**18
     each_stretch = staticmethod(launch.each_stretch)
