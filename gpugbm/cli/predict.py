@@ -9,7 +9,9 @@ from gpugbm.cli import options
 from gpugbm.cli.roles import Offset, Roles
 from gpugbm.cli.signatures import with_options
 from gpugbm.cli.tasks import Task, has_classes, task_of
+from gpugbm.estimators import GBMRegressor
 from gpugbm.estimators.persistence import Estimator
+from gpugbm.params import SURVIVAL_OBJECTIVES
 
 _NAMES_BY_OBJECTIVE = {
     "normal": ["mean", "standard_deviation"],
@@ -18,9 +20,43 @@ _NAMES_BY_OBJECTIVE = {
 }
 
 
+HOW_TO_CALIBRATE = (
+    "train on 20 rows or more without --n-estimators, or call calibrate on new rows in Python"
+)
+
+
+def lacks_calibration(model: Estimator) -> bool:
+    """Whether it could have intervals, and has none."""
+    return (
+        isinstance(model, GBMRegressor)
+        and model.objective_ not in SURVIVAL_OBJECTIVES
+        and model.calibration_ is None
+    )
+
+
+def _target_labels(model: Estimator) -> Any:
+    return Roles().or_remembered(model).target or range(model.n_targets_)
+
+
+def _bound_names(model: Estimator, path: Path, coverage: float | None) -> list[str]:
+    """Refuses what `predict_interval` would, before any output."""
+    if coverage is None:
+        return []
+    if not isinstance(model, GBMRegressor):
+        raise options.wrong_option("interval", f"{path} is a {task_of(model)} model")
+    if lacks_calibration(model):
+        raise options.wrong_option("interval", f"{path} is not calibrated: {HOW_TO_CALIBRATE}")
+    try:
+        model._tail_ratios(coverage)
+    except ValueError as error:
+        raise options.wrong_option("interval", str(error)) from None
+    ends = [f"_{label}" for label in _target_labels(model)] if model.n_targets_ > 1 else [""]
+    return [side + end for side in ("lower", "upper") for end in ends]
+
+
 def _output_names(model: Estimator, probabilities: bool) -> list[str]:
     if model.n_targets_ > 1:
-        labels: Any = Roles().or_remembered(model).target or range(model.n_targets_)
+        labels = _target_labels(model)
         names = [f"prediction_{label}" for label in labels]
     elif has_classes(model):
         labels, names = model.classes_, ["prediction"]
@@ -55,6 +91,10 @@ def predict(
     probabilities: Annotated[
         bool, Option("--probabilities", help="Add the probability of each class or label.")
     ] = False,
+    interval: Annotated[
+        float | None,
+        Option(metavar="COVERAGE", help="Add bounds that hold this share of targets, like 0.9."),
+    ] = None,
     verbatim: Annotated[
         bool, Option("--verbatim", help="Put no apostrophe before text that is like a formula.")
     ] = False,
@@ -75,6 +115,7 @@ def predict(
     if probabilities and (task := task_of(estimator)) != Task.classification:
         raise options.wrong_option("probabilities", f"{model} is a {task} model")
     added, wanted = _output_names(estimator, probabilities), estimator.schema_.names or []
+    added += _bound_names(estimator, model, interval)
     with written.open(data, wanted) as file, open_output(out, verbatim) as write:
         kept = file.own_names(keep, "--keep")
         if clashes := set(kept) & set(added):
@@ -82,5 +123,9 @@ def predict(
         roles = Roles(offset=offset).or_remembered(estimator, "offset").located(file)
         for features, others, _ in model_batches(estimator, file, written.spelling, roles, kept):
             offsets = others.offsets(roles.offset) if roles.offset else None
-            results = map(pa.array, _outputs(estimator, features, offsets, probabilities))
+            outputs = _outputs(estimator, features, offsets, probabilities)
+            if interval is not None:
+                bounds = estimator.predict_interval(features, interval, offsets)
+                outputs += list(bounds.reshape(len(features), -1).T)
+            results = map(pa.array, outputs)
             write(pa.table([*(others.raw[name] for name in kept), *results], kept + added))

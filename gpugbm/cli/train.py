@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from gpugbm.cli import options
+from gpugbm.cli.predict import HOW_TO_CALIBRATE, lacks_calibration
 from gpugbm.cli.roles import Roles
 from gpugbm.cli.signatures import with_options
 from gpugbm.cli.tasks import Choices, has_classes
@@ -48,4 +49,7 @@ def train(
     if earlier is not None:
         print(f"Added to the {earlier.forest_.n_rounds:,} rounds of {init_model}:")
     print(report.recipe_report(model), end="\n\n", flush=True)
-    print(report.score_report(model, examples, earlier is not None), f"Saved {out}", sep="\n\n")
+    print(report.score_report(model, examples, earlier is not None), end="\n\n")
+    if lacks_calibration(model):
+        print(f"For `predict --interval`, {HOW_TO_CALIBRATE}.")
+    print(f"Saved {out}")

@@ -12,6 +12,7 @@ from gpugbm.estimators.model import FittedModel
 from gpugbm.estimators.ranker import GBMRanker
 from gpugbm.estimators.regressor import GBMRegressor
 from gpugbm.fitting.outcome import OutOfSample
+from gpugbm.formats.calibration import calibration_from, calibration_record
 from gpugbm.formats.container import ModelFileError, read_entries, write_entries
 from gpugbm.formats.records import forest_from, forest_record, require, schema_from, schema_record
 from gpugbm.params import CUSTOM, check_parameters
@@ -61,6 +62,8 @@ def save(estimator: FittedModel, path: str | PathLike[str]) -> None:
         "forest_": forest_record(estimator.forest_),
         "out_of_sample_": None if held_out is None else held_out._asdict(),
     }
+    if (calibration := vars(estimator).get("calibration_")) is not None:
+        entries["calibration_"] = calibration_record(calibration)
     present = (name for name in _REQUIRED + _OPTIONAL if hasattr(estimator, name))
     write_entries(path, entries | {name: getattr(estimator, name) for name in present})
 
@@ -105,6 +108,11 @@ def _restored(entries: dict[str, Any], path: str | PathLike[str]) -> Estimator:
     for name in (*_REQUIRED, *filter(entries.__contains__, _OPTIONAL)):
         setattr(estimator, name, entries[name])
     _check_outputs(estimator)
+    if isinstance(estimator, GBMRegressor):
+        record, model = entries.get("calibration_"), (estimator.schema_, estimator.forest_)
+        estimator.calibration_ = (
+            None if record is None else calibration_from(record, *model, estimator.n_targets_)
+        )
     return estimator
 
 

@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
 
-from gpugbm.backends.prediction import linked
+from gpugbm.backends.prediction import Predictor, linked
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
 from gpugbm.estimators.base import GBMEstimator
-from gpugbm.estimators.dataset import for_scoring, training_set
+from gpugbm.estimators.dataset import for_scoring, to_predict, training_set
 from gpugbm.estimators.inputs import Given, checked_targets
 from gpugbm.estimators.times import checked_bounds
+from gpugbm.fitting.fit import Fitted
+from gpugbm.fitting.intervals import Calibrator, bounds_of, check_coverage, tail_ratios
+from gpugbm.fitting.preparation import encode
 from gpugbm.objectives import OF_QUANTITIES, Objective
-from gpugbm.params import SURVIVAL_OBJECTIVES, RegressorParameters
+from gpugbm.params import SURVIVAL_OBJECTIVES, RegressorParameters, seed_of
 
 
 @lru_cache
@@ -68,6 +72,62 @@ class GBMRegressor(MultiOutputMixin, RegressorMixin, RegressorParameters, GBMEst
     def staged_predict(self, X: Any, offset: Any = None) -> Iterator[Array]:
         """The predictions after each round."""
         return self._predict_stages(X, offset, self._predictions)
+
+    def _adopt(self, fitted: Fitted, device: str) -> None:
+        super()._adopt(fitted, device)
+        self.calibration_ = fitted.calibration
+
+    def _check_has_errors(self) -> None:
+        check_is_fitted(self, "forest_")
+        if self.objective_ in SURVIVAL_OBJECTIVES:
+            raise ValueError(
+                f'objective="{self.objective_}" has no intervals: its times may be censored'
+            )
+
+    def calibrate(
+        self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None
+    ) -> Self:
+        """Base `predict_interval` on these rows, which the model must not have trained on.
+
+        A default fit needs no such step. It replaces any earlier calibration, and leaves `predict`
+        as it is.
+        """
+        self._check_has_errors()
+        data = training_set(X, y=y, sample_weight=sample_weight, offset=offset)
+        with self._open(data.given.source) as backend:
+            source, labels, *_ = self._labelled(backend, data, trains=False)
+            table = encode(backend, self.schema_, source, type(self).__name__)
+            calibrator = Calibrator(backend, self._objective(), self.schema_, self.forest_, table)
+            self.calibration_ = calibrator.on_new_rows(labels, seed_of(self))
+        return self
+
+    def _tail_ratios(self, coverage: float) -> np.ndarray:
+        self._check_has_errors()
+        check_coverage(coverage)
+        if (calibration := vars(self).get("calibration_")) is None:
+            raise ValueError(
+                "this model has no held-out errors for intervals: call calibrate(X, y) with rows "
+                "that it did not train on, or fit it with no n_estimators to 20 rows or more"
+            )
+        return tail_ratios(calibration, float(coverage))
+
+    def predict_interval(self, X: Any, coverage: float = 0.9, offset: Any = None) -> Array:
+        """Lower and upper bounds that hold y for a share `coverage` of new rows, on average.
+
+        The shape is (rows, 2), or (rows, 2, targets) with several; a CuPy array if X is one. After
+        a fit with `n_estimators`, call `calibrate` first. See docs/intervals.md.
+        """
+        tails, (source, offset) = self._tail_ratios(coverage), to_predict(X, offset)
+        assert self.calibration_ is not None
+        spread, objective = self.calibration_.spread, self._objective()
+        with self._open(source) as backend:
+            table = encode(backend, self.schema_, source, type(self).__name__)
+
+            def bounds(backend: Backend, scores: Array) -> Array:
+                return bounds_of(backend, objective, spread, tails, table, scores)
+
+            finish = self._with_offsets(backend, source, offset, bounds)
+            return finish(backend, Predictor(backend, self.forest_, table).scores())
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """R², of the mean or of the quantile nearest the median; for survival, the concordance."""

@@ -14,15 +14,16 @@ from gpugbm.callbacks import progress_bar
 from gpugbm.fitting import recipe
 from gpugbm.fitting.continuation import Earlier, resume
 from gpugbm.fitting.folds import N_FOLDS, Rows, assign_folds
+from gpugbm.fitting.intervals import Calibration, Calibrator
 from gpugbm.fitting.judging import chosen_metrics, steady_loss
 from gpugbm.fitting.outcome import Outcome, OutOfSample, describe, out_of_sample
 from gpugbm.fitting.plan import Plan, loss_of, make_plan
-from gpugbm.fitting.preparation import Labelled, Task, prepare, watched_bins, watched_table
+from gpugbm.fitting.preparation import Labelled, Task, encode, prepare, watched_bins, watched_table
 from gpugbm.fitting.runs import History, Problem, run, watched_name
 from gpugbm.fitting.twins import twin_groups
 from gpugbm.forest import Forest, joined
 from gpugbm.metrics import Metric, Scored
-from gpugbm.params import Parameters, is_auto
+from gpugbm.params import Parameters, RegressorParameters, is_auto
 from gpugbm.tables.matrix import Table
 from gpugbm.tables.schema import Schema
 
@@ -33,6 +34,7 @@ class Fitted(NamedTuple):
     history: History
     recipe: list[dict[str, Any]]
     out_of_sample: OutOfSample | None
+    calibration: Calibration | None = None
 
 
 def planned_rounds(parameters: Parameters) -> int:
@@ -63,13 +65,33 @@ def _cut_at_best(problem: Problem, outcome: Outcome, name: str) -> Outcome:
     return outcome._replace(forest=outcome.forest.first_rounds(n_rounds))
 
 
-def _with_folds(backend: Backend, data: Binned, schema: Schema, rows: Rows, plan: Plan) -> Binned:
+def _with_folds(backend: Backend, data: Binned, rows: Rows, plan: Plan) -> Binned:
     """Unchanged if no row can be held out."""
-    if rows.groups is None and not rows.in_time_order:
-        rows = rows._replace(groups=twin_groups(backend, data, schema))
     folds = assign_folds(backend, rows, plan.holdout_share)
     any_held = (folds < plan.n_members).any()
     return data._replace(folds=folds, n_members=plan.n_members) if any_held else data
+
+
+def _calibration(
+    task: Task, fitted: Fitted, rows: Rows, watched: tuple[Table, Labels] | None
+) -> Calibration | None:
+    """On the held-out rows of a default fit, or on the watched ones that took their place."""
+    backend, parameters, objective, _, (source, labels, *_) = task
+    if not isinstance(parameters, RegressorParameters) or objective.labels:
+        return None
+    calibrator = partial(Calibrator, backend, objective, fitted.schema, fitted.forest)
+    if watched is not None:
+        return calibrator(watched[0]).on_new_rows(watched[1], rows.seed)
+    if (held := fitted.out_of_sample) is None:
+        return None
+    places = backend.to_device(held.rows)
+    if len(labels.kept_rows):
+        places = backend.xp.searchsorted(labels.kept_rows.astype(np.int64), places)
+    groups = None if rows.groups is None else rows.groups[places]
+    # As they are encoded for prediction, target statistics include these rows' own targets.
+    return calibrator(encode(backend, fitted.schema, source)).on_held_out(
+        held, rows._replace(n_rows=len(places), groups=groups), fitted.schema.target_features()
+    )
 
 
 def fit_forest(task: Task, watched: list[Labelled], earlier: Earlier | None) -> Fitted:
@@ -87,7 +109,9 @@ def fit_forest(task: Task, watched: list[Labelled], earlier: Earlier | None) -> 
     else:
         schema, data = earlier.schema, resume(task, earlier, rows, first_share, watched)
     if holds_out:
-        data = _with_folds(backend, data, schema, rows, plan)
+        if rows.groups is None and not rows.in_time_order:
+            rows = rows._replace(groups=twin_groups(backend, data, schema))
+        data = _with_folds(backend, data, rows, plan)
     if holds_out and data.folds is None:
         if not is_auto(parameters.validation_fraction):
             raise ValueError(f"validation_fraction={first_share} holds none of these rows out")
@@ -126,4 +150,6 @@ def fit_forest(task: Task, watched: list[Labelled], earlier: Earlier | None) -> 
     if stops_on_watched:
         outcome = _cut_at_best(problem, outcome, watched_name(len(watched) - 1))
     kept = out_of_sample(problem, data, labels, outcome.judged)
-    return Fitted(schema, outcome.forest, outcome.history, outcome.recipe, kept)
+    fitted = Fitted(schema, outcome.forest, outcome.history, outcome.recipe, kept)
+    last = (replayed[-1], watched[-1].labels) if stops_on_watched else None
+    return fitted._replace(calibration=_calibration(task, fitted, rows, last))

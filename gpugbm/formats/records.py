@@ -67,7 +67,7 @@ def _check_trees(forest: Forest) -> None:
     require((arrivals == 1).all(), "a node has no parent, or two")
 
 
-def forest_from(record: dict[str, Any], schema: Schema) -> Forest:
+def checked_forest(record: dict[str, Any], n_features: int, set_levels: dict[int, int]) -> Forest:
     for name, kind in _FOREST_ARRAYS.items():
         n_axes = 2 if name == "value" and np.ndim(record[name]) == 2 else 1
         require(is_array(record[name], kind, n_axes), f"the forest's {name} has the wrong type")
@@ -77,7 +77,6 @@ def forest_from(record: dict[str, Any], schema: Schema) -> Forest:
         "the vector leaves do not have a value for each output",
     )
     _check_trees(forest)
-    n_features = schema.n_columns + sum(one.width - 1 for one in schema.encodings.values())
     require(
         type(forest.n_features) is int and forest.n_features == n_features,
         "the forest and the schema have different features",
@@ -86,8 +85,7 @@ def forest_from(record: dict[str, Any], schema: Schema) -> Forest:
     features = forest.feature[splits]
     require(((features >= 0) & (features < n_features)).all(), "a split's feature does not exist")
     require(
-        not (sets & ~splits).any()
-        and np.isin(forest.feature[sets], list(schema.set_levels())).all(),
+        not (sets & ~splits).any() and np.isin(forest.feature[sets], list(set_levels)).all(),
         "a set of categories is not on a categorical feature",
     )
     require(
@@ -97,6 +95,11 @@ def forest_from(record: dict[str, Any], schema: Schema) -> Forest:
         "a score or a threshold is not a number",
     )
     return forest
+
+
+def forest_from(record: dict[str, Any], schema: Schema) -> Forest:
+    n_features = schema.n_columns + sum(one.width - 1 for one in schema.encodings.values())
+    return checked_forest(record, n_features, schema.set_levels())
 
 
 def _encoding_record(encoding: Categories | Moments) -> dict[str, Any]:
