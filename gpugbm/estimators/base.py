@@ -14,7 +14,9 @@ from gpugbm.compiler.arguments import Array
 from gpugbm.devices import Job, backend_for_fit
 from gpugbm.estimators.dataset import Dataset, training_set, watched_sets
 from gpugbm.estimators.explaining import ExplainedModel
+from gpugbm.estimators.exporting import Exportable
 from gpugbm.estimators.inputs import Given, checked_offsets, numbered
+from gpugbm.estimators.peer_names import RefusesPeerNames
 from gpugbm.estimators.weights import relative_weights
 from gpugbm.fitting.continuation import Earlier
 from gpugbm.fitting.fit import Fitted, fit_forest, planned_rounds
@@ -31,7 +33,7 @@ from gpugbm.params import (
 )
 
 
-class GBMEstimator(ExplainedModel):
+class GBMEstimator(ExplainedModel, Exportable, RefusesPeerNames):
     def _n_outputs(self) -> int:
         raise NotImplementedError
 

@@ -1,0 +1,1 @@
+"""Models in the formats of other runtimes. Each format needs its own optional package."""
