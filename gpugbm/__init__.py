@@ -2,7 +2,17 @@
 
 from gpugbm.callbacks import Round
 from gpugbm.devices import DeviceError, list_devices
-from gpugbm.estimators import Dataset, GBMClassifier, GBMRanker, GBMRegressor, cv, load
+from gpugbm.estimators import (
+    Dataset,
+    GBMClassifier,
+    GBMRanker,
+    GBMRegressor,
+    cv,
+    from_lightgbm,
+    from_sklearn,
+    from_xgboost,
+    load,
+)
 from gpugbm.fitting.cross_validation import CrossValidation
 from gpugbm.objectives.custom import scalar_objective
 
@@ -16,6 +26,9 @@ __all__ = [
     "Round",
     "__version__",
     "cv",
+    "from_lightgbm",
+    "from_sklearn",
+    "from_xgboost",
     "list_devices",
     "load",
     "scalar_objective",

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -15,6 +16,7 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 FENCE = re.compile(r"^( *)```(\w*)[^\n]*\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 USES_GPU = re.compile(r"""\b(import|from) cupy|device=["']cuda""")
+PEERS = re.compile(r"^(?:import|from) (xgboost|lightgbm|catboost)\b", re.MULTILINE)
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -31,8 +33,10 @@ def run_examples(page, folder):
     """What a page's examples print, run as one script.
 
     A process binds one CuPy, so each page has its own, all of it emulated if any block needs a GPU.
+    A block that imports an absent peer is left out.
     """
-    source = "\n".join(blocks(page, "python"))
+    examples = blocks(page, "python")
+    source = "\n".join(one for one in examples if all(map(find_spec, PEERS.findall(one))))
     (folder / "examples.py").write_text(source, encoding="utf-8")
     program = "import runpy; runpy.run_path('examples.py', run_name='__main__')"
     if USES_GPU.search(source):

@@ -2,9 +2,20 @@
 
 from gpugbm.estimators.classifier import GBMClassifier
 from gpugbm.estimators.dataset import Dataset
+from gpugbm.estimators.importing import from_lightgbm, from_sklearn, from_xgboost
 from gpugbm.estimators.persistence import load
 from gpugbm.estimators.ranker import GBMRanker
 from gpugbm.estimators.regressor import GBMRegressor
 from gpugbm.estimators.validation import cv
 
-__all__ = ["Dataset", "GBMClassifier", "GBMRanker", "GBMRegressor", "cv", "load"]
+__all__ = [
+    "Dataset",
+    "GBMClassifier",
+    "GBMRanker",
+    "GBMRegressor",
+    "cv",
+    "from_lightgbm",
+    "from_sklearn",
+    "from_xgboost",
+    "load",
+]

@@ -1,0 +1,1 @@
+"""Other libraries' models as forests. None of those libraries is imported here."""
