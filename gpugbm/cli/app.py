@@ -13,11 +13,12 @@ from gpugbm.cli.cv import cv
 from gpugbm.cli.demo import demo
 from gpugbm.cli.devices import devices
 from gpugbm.cli.evaluate import evaluate
+from gpugbm.cli.export import export
 from gpugbm.cli.predict import predict
 from gpugbm.cli.train import train
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
-for command in (train, predict, evaluate, cv, demo, bench, devices):
+for command in (train, predict, evaluate, export, cv, demo, bench, devices):
     app.command()(command)
 
 
