@@ -8,4 +8,5 @@ def extra(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
-        raise ImportError(f"this needs the {name} package: pip install {name}") from error
+        advice = f"pip install 'gpugbm[{name}]'"
+        raise ImportError(f"this needs the {name} package: {advice}") from error

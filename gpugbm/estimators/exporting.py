@@ -1,21 +1,16 @@
 """A fitted estimator in other runtimes' formats. docs/export.md has their inputs and outputs."""
 
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from sklearn.utils.validation import check_is_fitted
 
 from gpugbm.estimators.model import FittedModel
+from gpugbm.extras import extra
 from gpugbm.formats.exports.portable import Portable
 
 if TYPE_CHECKING:
     import onnx
     import treelite
-
-
-def _require(extra: str) -> None:
-    if find_spec(extra) is None:
-        raise ImportError(f"this export needs the {extra} package: pip install 'gpugbm[{extra}]'")
 
 
 class Exportable(FittedModel):
@@ -28,14 +23,14 @@ class Exportable(FittedModel):
 
         With `leaves`, it also gives the leaf that each row reaches in each tree.
         """
-        _require("onnx")
+        extra("onnx")
         from gpugbm.formats.exports.onnx_model import onnx_model
 
         return onnx_model(self._portable(), leaves)
 
     def to_treelite(self, *, raw: bool = False) -> "treelite.Model":
         """A Treelite model that gives predictions or probabilities, or with `raw` the scores."""
-        _require("treelite")
+        extra("treelite")
         from gpugbm.formats.exports.treelite_model import treelite_model
 
         return treelite_model(self._portable(), raw)

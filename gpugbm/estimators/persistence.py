@@ -27,7 +27,14 @@ _ESTIMATORS: dict[str, type[Estimator]] = {
 
 # Fitted attributes that are stored as they are. Not every model has the optional ones.
 _REQUIRED = ("objective_", "device_", "recipe_", "evals_result_", "best_iteration_")
-_OPTIONAL = ("classes_", "feature_names_in_", "file_settings_", "objective_settings_", "n_targets_")
+_OPTIONAL = (
+    "classes_",
+    "feature_names_in_",
+    "file_settings_",
+    "objective_settings_",
+    "n_targets_",
+    "target_names_",
+)
 
 # What content of the wrong form raises, when it is nevertheless under a right checksum.
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, zlib.error)
