@@ -40,8 +40,9 @@ if hasattr(os, "register_at_fork"):
 def _source_digest() -> str:
     """A kernel inlines functions from many files, so all that hold any are part of every key."""
     digest = hashlib.sha256(f"{version('numba')} {version('llvmlite')}".encode())
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        if path.parent.name not in ("cli", "estimators"):
+    package = Path(__file__).parents[1]
+    for path in sorted(package.rglob("*.py")):
+        if path.relative_to(package).parts[0] not in ("cli", "estimators", "formats", "plots"):
             digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 

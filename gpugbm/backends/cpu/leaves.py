@@ -102,19 +102,21 @@ def take_top_levels(top: Array, columns: Array, start: int, places: Array) -> No
 
 def _walk_down(nodes: Array, bins: Any, start: int, leaves: Array, walking: Array) -> None:
     """Take rows down a level at a time, so that their loads overlap."""
-    count = 0
-    for index in range(len(leaves)):
-        walking[count] = index
-        count += int(nodes[leaves[index]].left != leaves[index])
+    count = len(leaves)
+    for index in range(count):
+        walking[index] = index
     while count:
         remaining = 0
         for position in range(count):
             index = walking[remaining] = walking[position]
-            node = nodes[leaves[index]]
-            child = node.left + goes_right(node.rule, bins.bin_at(node.feature, start + index))
-            leaves[index] = child
-            remaining += int(nodes[child].left != child)
+            remaining += int(nodes[leaves[index]].left != leaves[index])
         count = remaining
+        for position in range(count):
+            index = walking[position]
+            node = nodes[leaves[index]]
+            leaves[index] = node.left + goes_right(
+                node.rule, bins.bin_at(node.feature, start + index)
+            )
 
 
 def _cleared_sums(trees: Trees, output: int, scratch: Array) -> Array:

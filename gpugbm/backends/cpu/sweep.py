@@ -117,21 +117,25 @@ def _apply(step: Pass, planes: Array, places: Array) -> None:
         places[row] = select(places[row] == step.place, outcome, places[row])
 
 
-def _walk_down(tests: Array, planes: Array, leaves: Array, walking: Array) -> None:
+def _walk_down(tests: Array, planes: Array, leaves: Array, walking: Array, levels: int) -> None:
     """Take rows down a level at a time, so that their loads overlap."""
     count = len(leaves)
     for row in range(count):
         walking[row] = row
-    while count:
-        remaining = 0
+    while count and levels:
         for position in range(count):
-            row = walking[remaining] = walking[position]
+            row = walking[position]
             test = tests[leaves[row]]
             byte = planes[test.plane, row]
             side = int(_above(byte, test.bias, test.limit)) | test.right_codes >> (byte & 63) & 1
             leaves[row] = test.left + side
-            remaining += int(tests[test.left + side].left != test.left + side)
-        count = remaining
+        levels -= 1
+        if levels > 1:
+            remaining = 0
+            for position in range(count):
+                row = walking[remaining] = walking[position]
+                remaining += int(tests[leaves[row]].height > 0)
+            count = remaining
 
 
 def sweep_block(
@@ -163,12 +167,12 @@ def sweep_block(
                 node = plan.tests[step.node].left + side - 1 if side else step.node
                 _merge_set(plan.tests[node], planes, planes[side][0 : len(places)])
             _apply(step, planes, places)
-        if plan.counts[tree, 1]:
+        if not plan.counts[tree, 1]:
             for row in range(count):
                 record(out[row], column, routes, nodes[places[row]])
             continue
         for row in range(count):
             leaves[row] = nodes[places[row]]
-        _walk_down(plan.tests, planes, leaves, scratch.walking[worker])
+        _walk_down(plan.tests, planes, leaves, scratch.walking[worker], plan.counts[tree, 1])
         for row in range(count):
             record(out[row], column, routes, leaves[row])

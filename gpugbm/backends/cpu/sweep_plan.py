@@ -34,6 +34,7 @@ class Test(NamedTuple):
 
     right_codes: int  # or if this has the byte's bit
     left: Int32  # a leaf's is itself
+    height: Int32  # the most levels below it
     plane: Int32
     bias: Byte
     limit: SignedByte
@@ -67,11 +68,11 @@ class SweepPlan(NamedTuple):
     tests: Array  # by node
     passes: Array  # a tree's start at half of its root's number
     nodes: Array  # int32: the node at each place. A tree's start at its root's number.
-    counts: Array  # (trees, 2): the passes, and 1 if they take every row to a leaf
+    counts: Array  # (trees, 2): the passes, and the most levels that are left after them
 
 
 def _swept(test: Test, merged: int) -> Test:
-    return Test(1, test.left, merged, 128, -128) if test.right_codes else test
+    return Test(1, test.left, test.height, merged, 128, -128) if test.right_codes else test
 
 
 def _outcomes(tests: Array, child: int, place: int, nodes: Array, count: int) -> tuple[Test, int]:
@@ -79,7 +80,7 @@ def _outcomes(tests: Array, child: int, place: int, nodes: Array, count: int) ->
     test = tests[child]
     if test.left == child:
         nodes[place] = child
-        return Test(0, 0, 0, 0, NEVER), place
+        return Test(0, 0, 0, 0, 0, NEVER), place
     nodes[place], nodes[count] = test.left, test.left + 1
     return test, count
 
@@ -106,12 +107,17 @@ def _plan_tree(tests: Array, root: int, passes: Array, nodes: Array, counts: Arr
                 node if has_set else -1, 0,
             )  # fmt: skip
             n_passes += 1
-    counts[0], counts[1] = n_passes, 1
+    counts[0], counts[1] = n_passes, 0
     for place in range(n_places):
-        counts[1] &= int(tests[nodes[place]].left == nodes[place])
+        counts[1] = max(counts[1], tests[nodes[place]].height)
 
 
 def _plan_trees(_: int, __: int, roots: Array, plan: SweepPlan) -> None:
+    for node in range(len(plan.tests) - 1, -1, -1):
+        right_codes, left, _, plane, bias, limit = plan.tests[node]
+        if left != node:
+            height = 1 + max(plan.tests[left].height, plan.tests[left + 1].height)
+            plan.tests[node] = Test(right_codes, left, height, plane, bias, limit)
     for tree in range(len(roots)):
         root = roots[tree]
         passes, nodes = (
