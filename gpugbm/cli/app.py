@@ -15,10 +15,11 @@ from gpugbm.cli.devices import devices
 from gpugbm.cli.evaluate import evaluate
 from gpugbm.cli.export import export
 from gpugbm.cli.predict import predict
+from gpugbm.cli.report import report
 from gpugbm.cli.train import train
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
-for command in (train, predict, evaluate, export, cv, demo, bench, devices):
+for command in (train, predict, evaluate, cv, report, export, demo, bench, devices):
     app.command()(command)
 
 

@@ -6,18 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gpugbm.backends.cpu import CpuBackend
-from gpugbm.backends.trainer import add_offsets
 from gpugbm.cli.examples import Examples
 from gpugbm.cli.options import wrong_option
-from gpugbm.cli.tasks import has_classes
 from gpugbm.cli.text import table
 from gpugbm.estimators.persistence import Estimator
-from gpugbm.metrics import Scored, metrics_named
-from gpugbm.metrics.metric import central_predictions
-from gpugbm.metrics.names import suitable_metrics
+from gpugbm.metrics import metrics_named
 from gpugbm.objectives import Objective
 from gpugbm.params import objective_settings
+from gpugbm.plots.judging import metric_values, scored
 
 
 def planned_objective(model: Estimator, n_targets: int) -> Objective:
@@ -36,30 +32,7 @@ def check_metrics(objective: Objective, names: Sequence[str] | None) -> None:
         raise wrong_option("eval_metric", reason) from None
 
 
-def raw_scores(model: Estimator, features: object) -> np.ndarray:
-    """(rows, outputs), without offsets."""
-    return model._predict(features, None, lambda backend, scores: scores)
-
-
 def metrics_table(model: Estimator, judged: Examples, names: Sequence[str] | None) -> str:
     """`judged` has raw scores in place of features. Without `names`, all that suit the model."""
-    from sklearn.metrics import r2_score
-
-    backend, objective = CpuBackend(model.n_jobs, judged.features.size), model._objective()
-    targets, weights, kept, offsets = model._labelled(
-        backend, judged.dataset(), trains=False
-    ).labels
-    scores = (judged.features[kept] if len(kept) else judged.features).T.copy()
-    add_offsets(scores, offsets, objective)
-    varied = bool(objective.labels) or np.ptp(targets, axis=0).all()
-    usual = [one.name for one in suitable_metrics(objective) if varied or not one.greater_is_better]
-    values = {
-        metric.name: metric.bind(backend, objective, Scored(scores, targets, weights))()
-        for metric in metrics_named(names or usual, objective)
-    }
-    if not names and has_classes(model):
-        values["accuracy"] = 1 - values["error"]
-    elif not names and varied and "rmse" in values:
-        predictions = central_predictions(backend, objective, scores)
-        values["r2"] = r2_score(targets, predictions, sample_weight=weights)
+    values = metric_values(model, scored(model, judged.dataset(), judged.features), names)
     return table([["metric", "value"], *([name, f"{one:.6g}"] for name, one in values.items())])

@@ -29,7 +29,7 @@ def train(
     values: dict[str, Any],
 ) -> None:
     """Fit a model to a table, save it and print a held-out score."""
-    from gpugbm.cli import report
+    from gpugbm.cli import summary
     from gpugbm.cli.learning import read_lesson
 
     options.check_output(out, data, *filter(None, [init_model]))
@@ -45,11 +45,11 @@ def train(
     if has_classes(model):
         print(f"Classes: {listed(model.classes_.tolist())}")
     print(f"Fitted to {len(examples.rows):,} rows on {model.device_}, with these columns:")
-    print(report.columns_report(model, examples.features.column_names), end="\n\n")
+    print(summary.columns_report(model, examples.features.column_names), end="\n\n")
     if earlier is not None:
         print(f"Added to the {earlier.forest_.n_rounds:,} rounds of {init_model}:")
-    print(report.recipe_report(model), end="\n\n", flush=True)
-    print(report.score_report(model, examples, earlier is not None), end="\n\n")
+    print(summary.recipe_report(model), end="\n\n", flush=True)
+    print(summary.score_report(model, examples, earlier is not None), end="\n\n")
     if lacks_calibration(model):
         print(f"For `predict --interval`, {HOW_TO_CALIBRATE}.")
     print(f"Saved {out}")

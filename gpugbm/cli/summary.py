@@ -1,0 +1,88 @@
+"""What `gpugbm train` says of its model: the columns, the recipe and a held-out score."""
+
+import numpy as np
+from sklearn.base import clone
+
+from gpugbm.backends.cpu import CpuBackend
+from gpugbm.cli.conforming import model_kinds
+from gpugbm.cli.examples import Examples
+from gpugbm.cli.scores import metrics_table
+from gpugbm.cli.tasks import has_classes
+from gpugbm.cli.text import listed, table
+from gpugbm.estimators.persistence import Estimator
+from gpugbm.fitting.folds import Rows, assign_folds
+from gpugbm.params import holdout_share, seed_of
+from gpugbm.plots.judging import raw_scores
+from gpugbm.tables.columns import NUMBERS, TEXT
+
+
+def columns_report(model: Estimator, names: list[str]) -> str:
+    by_kind: dict[str, list[str]] = {}
+    for name, kind, _ in model_kinds(model, names):
+        by_kind.setdefault(kind, []).append(name)
+    return "\n".join(
+        f"  {'categories' if kind == TEXT else kind}: {listed(names, 8 if kind == NUMBERS else 30)}"
+        for kind, names in by_kind.items()
+    )
+
+
+def recipe_report(model: Estimator) -> str:
+    """A column for each setting that the model blends."""
+
+    def cell(value: object) -> str:
+        return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+    recipe = model.recipe_
+    names = dict.fromkeys(name for part in recipe for name in part)
+    header = ["setting", *(f"part {number + 1}" for number in range(len(recipe)))]
+    rows = ([name, *(cell(part.get(name, "")) for part in recipe)] for name in names)
+    return table([header if len(recipe) > 1 else ["setting", "value"], *rows])
+
+
+def _held_out(model: Estimator, examples: Examples) -> np.ndarray:
+    def numbered(values: np.ndarray) -> np.ndarray:
+        return np.unique(values, return_inverse=True)[1]
+
+    groups = examples.qid if examples.groups is None else examples.groups
+    rows = Rows(
+        len(examples.targets),
+        numbered(examples.targets) if has_classes(model) else None,
+        None if groups is None else numbered(groups),
+        model.holdout == "last",
+        seed_of(model),
+    )
+    return assign_folds(CpuBackend(1, 0), rows, holdout_share(model)) == 0
+
+
+def _score_by_second_fit(model: Estimator, examples: Examples) -> str:
+    if examples.weights is not None:
+        examples = examples.where(examples.weights > 0)
+    held_out = _held_out(model, examples)
+    if not held_out.any():
+        raise ValueError("there are too few rows")
+    rest, judged = examples.where(~held_out), examples.where(held_out)
+    second = clone(model).fit(rest.dataset())
+    if has_classes(model) and (unseen := sorted(set(judged.targets) - set(second.classes_))):
+        raise ValueError(f"every row of class {listed(unseen)} falls in the holdout")
+    judged = judged._replace(features=raw_scores(second, judged.features))
+    return (
+        f"Held-out score, on {len(judged.rows):,} rows, of a second model fitted to the others:\n"
+        + metrics_table(second, judged, model.eval_metric)
+    )
+
+
+def score_report(model: Estimator, examples: Examples, is_continued: bool) -> str:
+    if is_continued:
+        return "No held-out score: --init-model may have trained on these rows. Use `evaluate`."
+    try:
+        if (kept := model.out_of_sample_) is None:
+            return _score_by_second_fit(model, examples)
+        # Those scores include the offsets.
+        judged = examples.take(kept.rows)._replace(features=kept.scores, offsets=None)
+        return (
+            f"Held-out score, on {len(kept.rows):,} rows, each predicted by trees that did not "
+            "train on it.\nThese rows also chose the settings, so it may flatter a little:\n"
+            + metrics_table(model, judged, model.eval_metric)
+        )
+    except ValueError as error:
+        return f"No held-out score: {error}"
