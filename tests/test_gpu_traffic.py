@@ -6,8 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
+from gpugbm import GBMRegressor
 from gpugbm.backends.history import BATCH_ROUNDS
+from gpugbm.estimators import model as model_module
 from gpugbm.maths.splits import BYTE_BINS
 from tests.checks import fit_like_cpu, variant
 from tests.data import mixed
@@ -124,3 +127,18 @@ def test_a_fit_too_large_fails_clearly_and_the_next_works():
             model.fit(*mixed(30_000, 20))
         assert not hasattr(model, "forest_")
         fit_like_cpu(model, *mixed(200, 3))
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_host_rows_and_their_results_may_exceed_the_cards_memory(monkeypatch, store):
+    (X, y), offset = mixed(9000, 8), np.arange(9000.0)
+    Y = np.outer(y, np.arange(1, 9))
+    model = GBMRegressor(n_estimators=1, max_depth=2, device="cpu").fit(X, Y)
+    expected = model.predict(X, offset), model.apply(X)
+    monkeypatch.setattr(model_module, "BATCH_NUMBERS", 4000)
+    with emulated_gpu(memory_bytes=X.nbytes // 2, check_races=False) as gpu:
+        monkeypatch.setattr(cuda_module("transfer"), "CHUNK_BYTES", 1 << 15)
+        model.set_params(device=gpu.name)
+        assert_array_equal(model.predict(store(X), offset), expected[0])
+        assert_array_equal(model.apply(store(X)), expected[1])
+        assert gpu.emulator.counts.download_bytes >= Y.nbytes

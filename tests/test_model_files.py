@@ -45,6 +45,13 @@ def test_the_models_of_version_1_predict_as_they_did():
     assert classifier.class_weight == {"low": 2}
 
 
+def test_the_other_kinds_of_version_1_predict_as_they_did():
+    rows = pq.read_table(SAVED / "rows.parquet")
+    expected = json.loads((SAVED / "expected-other-kinds.json").read_text())
+    assert load(SAVED / "vectors.gbm").predict_interval(rows[:5]).tolist() == expected["intervals"]
+    assert load(SAVED / "ranker.gbm").predict(rows).tolist() == expected["ranks"]
+
+
 def test_a_default_fit_comes_back_whole_and_saves_to_the_same_bytes(path, tmp_path):
     table, y = synthetic()
     model = GBMRegressor().fit(table[:300], y[:300], eval_set=[(table[300:], y[300:])])

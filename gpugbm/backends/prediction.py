@@ -38,7 +38,7 @@ class Predictor:
     """A forest and a table, on a device. Results stay there."""
 
     def __init__(self, backend: Backend, forest: Forest, table: Table) -> None:
-        probes, forks, values, roots = forest.routes
+        (probes, forks, values, roots), self.given = forest.routes, table
         if is_sparse(table):
             # Keep only what the trees read, a column for each probe.
             table = sparse_columns(table, probes.fields()["column"])

@@ -9,7 +9,6 @@ from gpugbm.backends.trainer import add_offsets
 from gpugbm.compiler.arguments import Array
 from gpugbm.devices import on_host
 from gpugbm.estimators.dataset import to_predict
-from gpugbm.estimators.inputs import checked_offsets
 from gpugbm.estimators.model import FittedModel
 from gpugbm.explain.shapley import shapley_values
 from gpugbm.explain.structure import column_totals, node_table
@@ -23,13 +22,12 @@ class ExplainedModel(FittedModel):
     def _shapley(self, X: Any, offset: Any, paired: bool) -> Array:
         source, offset = to_predict(X, offset)
         with self._open(source, SHAP_EFFORT) as backend:
-            objective, n_outputs = self._objective(), self.forest_.n_outputs
-            offsets = checked_offsets(backend, offset, source.n_rows, n_outputs, objective)
+            offsets = self._offsets(backend, source, offset)
             xp, columns = np if source.card is None else backend.xp, self.schema_.feature_columns()
             values = shapley_values(self._predictor(backend, source), columns, paired, xp)
             bases = values[:, -1, -1] if paired else values[:, -1]
-            add_offsets(bases.T, on_host(offsets) if xp is np else offsets, objective)
-        return values[..., 0] if n_outputs == 1 else values
+            add_offsets(bases.T, offsets, self._objective())
+        return values[..., 0] if self.forest_.n_outputs == 1 else values
 
     def shap_values(self, X: Any, offset: Any = None) -> Array:
         """Exact TreeSHAP: (rows, columns + 1), with a last axis if there are several outputs.

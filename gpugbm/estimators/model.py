@@ -24,8 +24,11 @@ from gpugbm.params import (
     check_each,
 )
 from gpugbm.tables.few import plain_features
+from gpugbm.tables.matrix import is_sparse, rows_of
 from gpugbm.tables.schema import Schema
 from gpugbm.tables.sources import Source
+
+BATCH_NUMBERS = 2**24
 
 # (backend, raw scores on its device) -> what the caller is given.
 Finish = Callable[[Backend, Array], Array]
@@ -60,38 +63,69 @@ class FittedModel(Parameters, BaseEstimator):
         table = encode(backend, self.schema_, source, type(self).__name__)
         return Predictor(backend, self.forest_, table)
 
-    def _with_offsets(
-        self, backend: Backend, source: Source, offset: Any, finish: Finish
-    ) -> Finish:
-        objective = self._objective()
-        offsets = checked_offsets(backend, offset, source.n_rows, self.forest_.n_outputs, objective)
+    def _offsets(self, backend: Backend, source: Source, offset: Any) -> Array | None:
+        """On the host if the rows are."""
+        where, n_outputs = backend.host if source.card is None else backend, self.forest_.n_outputs
+        return checked_offsets(where, offset, source.n_rows, n_outputs, self._objective())
 
-        def finish_with_offsets(backend: Backend, scores: Array) -> Array:
-            add_offsets(scores.T, offsets, objective)
-            return _beside(source, finish(backend, scores))
+    def _add_offsets(self, backend: Backend, scores: Array, offsets: Any, rows: slice) -> Array:
+        if offsets is not None:
+            add_offsets(scores.T, backend.to_device(offsets[:, rows]), self._objective())
+        return scores
 
-        return finish_with_offsets
+    def _in_batches(
+        self,
+        backend: Backend,
+        source: Source,
+        width: int,
+        work: Callable[[Predictor, slice], Array],
+    ) -> Array:
+        """Host rows cross a GPU in batches, so that their results need not fit its memory."""
+        table = encode(backend, self.schema_, source, type(self).__name__)
+        if source.card is not None or backend is backend.host:
+            return work(Predictor(backend, self.forest_, table), slice(None))
+        stored = source.cell_count() // source.n_rows if is_sparse(table) else 0
+        size = max(BATCH_NUMBERS // (width + stored), 1)
+        batches = (slice(first, first + size) for first in range(0, source.n_rows, size))
+        return np.concatenate(
+            [
+                on_host(work(Predictor(backend, self.forest_, rows_of(table, rows)), rows))
+                for rows in batches
+            ]
+        )
+
+    def _finished(self, X: Any, offset: Any, finish: Callable[[Predictor, Array], Array]) -> Array:
+        source, offset = to_predict(X, offset)
+        with self._open(source) as backend:
+            offsets = self._offsets(backend, source, offset)
+
+            def work(predictor: Predictor, rows: slice) -> Array:
+                return finish(
+                    predictor, self._add_offsets(backend, predictor.scores(), offsets, rows)
+                )
+
+            return self._in_batches(backend, source, self.forest_.n_outputs, work)
 
     def _predict(self, X: Any, offset: Any, finish: Finish) -> Array:
         if offset is None and "forest_" in self.__dict__ and self.device in ("auto", "cpu"):
             features = plain_features(self.schema_, X, few.MOST_ROWS)
             if features is not None:
-                return finish(
-                    few.BACKEND, few.scores(self.forest_, adder_for(self.forest_), features)
-                )
-        source, offset = to_predict(X, offset)
-        with self._open(source) as backend:
-            finish = self._with_offsets(backend, source, offset, finish)
-            return finish(backend, self._predictor(backend, source).scores())
+                scores = few.scores(self.forest_, adder_for(self.forest_), features)
+                return finish(few.BACKEND, scores)
+        return self._finished(
+            X, offset, lambda predictor, scores: finish(predictor.backend, scores)
+        )
 
     def _predict_stages(self, X: Any, offset: Any, finish: Finish) -> Iterator[Array]:
         source, offset = to_predict(X, offset)
         with self._open(source) as backend:
-            finish = self._with_offsets(backend, source, offset, finish)
+            offsets = self._offsets(backend, source, offset)
             stages = self._predictor(backend, source).staged_scores()
         for _ in range(self.forest_.n_rounds):
             with backend:  # left before each yield: the caller's device and stream stay its own
-                stage = finish(backend, next(stages).copy())
+                scores = self._add_offsets(backend, next(stages).copy(), offsets, slice(None))
+                stage = finish(backend, scores)
+                stage = on_host(stage) if source.card is None else stage
             yield stage
 
     def apply(self, X: Any) -> Array:
@@ -101,7 +135,9 @@ class FittedModel(Parameters, BaseEstimator):
         """
         source = to_predict(X, None)[0]
         with self._open(source) as backend:
-            leaves = _beside(source, self._predictor(backend, source).leaves())
+            leaves = self._in_batches(
+                backend, source, self.forest_.n_trees, lambda one, _: one.leaves()
+            )
         n_trees = self.forest_.round_trees
         return leaves if n_trees == 1 else leaves.reshape(source.n_rows, -1, n_trees)
 
@@ -111,8 +147,3 @@ class FittedModel(Parameters, BaseEstimator):
 
         check_is_fitted(self, "forest_")
         save(self, path)
-
-
-def _beside(source: Source, result: Array) -> Array:
-    """A result is a CuPy array only if the input was on a GPU."""
-    return on_host(result) if source.card is None else result

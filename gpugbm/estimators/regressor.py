@@ -12,7 +12,7 @@ from gpugbm.backends.prediction import Predictor, linked
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
 from gpugbm.estimators.base import GBMEstimator
-from gpugbm.estimators.dataset import for_scoring, to_predict, training_set
+from gpugbm.estimators.dataset import for_scoring, training_set
 from gpugbm.estimators.inputs import Given, checked_targets
 from gpugbm.estimators.times import checked_bounds
 from gpugbm.fitting.fit import Fitted
@@ -117,17 +117,14 @@ class GBMRegressor(MultiOutputMixin, RegressorMixin, RegressorParameters, GBMEst
         The shape is (rows, 2), or (rows, 2, targets) with several; a CuPy array if X is one. After
         a fit with `n_estimators`, call `calibrate` first. See docs/intervals.md.
         """
-        tails, (source, offset) = self._tail_ratios(coverage), to_predict(X, offset)
+        tails = self._tail_ratios(coverage)
         assert self.calibration_ is not None
         spread, objective = self.calibration_.spread, self._objective()
-        with self._open(source) as backend:
-            table = encode(backend, self.schema_, source, type(self).__name__)
 
-            def bounds(backend: Backend, scores: Array) -> Array:
-                return bounds_of(backend, objective, spread, tails, table, scores)
+        def bounds(predictor: Predictor, scores: Array) -> Array:
+            return bounds_of(predictor.backend, objective, spread, tails, predictor.given, scores)
 
-            finish = self._with_offsets(backend, source, offset, bounds)
-            return finish(backend, Predictor(backend, self.forest_, table).scores())
+        return self._finished(X, offset, bounds)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """R², of the mean or of the quantile nearest the median; for survival, the concordance."""

@@ -55,6 +55,10 @@ def moved(table: Table, move: Callable[[Array], Array]) -> Table:
     return table if is_sparse(table) else move(table)
 
 
+def rows_of(table: Table, rows: slice) -> Table:
+    return table[rows] if is_sparse(table) else moved(table, lambda array: array[rows])
+
+
 def readable(array: Array) -> Array:
     """`array` itself if kernels can read it, else a copy as the narrowest float that holds it."""
     if array.dtype in _CELL_TYPES and getattr(array.flags, "aligned", True):

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gpugbm import GBMClassifier, GBMRegressor
+from gpugbm import GBMClassifier, GBMRanker, GBMRegressor
 from gpugbm.formats.container import VERSION
 
 FOLDER = Path(__file__).parent
@@ -36,6 +36,19 @@ def synthetic() -> tuple[pa.Table, np.ndarray]:
     return table, size + colour % 2 + np.sin(shop) + (floor == 1) + hour // 24 % 7 / 3 + hour / 6000
 
 
+def save_other_kinds(folder: Path) -> None:
+    """Vector leaves with a calibration, and a ranker."""
+    (table, y), small = synthetic(), {"n_estimators": 4, "max_depth": 2}
+    Y, rows = np.cos(np.outer(y, np.arange(1, 6)) / 5), table[:N_CHECKED]
+    vectors = GBMRegressor(**small).fit(table[:700], Y[:700]).calibrate(table[700:], Y[700:])
+    ranker = GBMRanker(**small).fit(table, y.argsort().argsort() // 300, qid=np.arange(N_ROWS) % 30)
+    vectors.save(folder / "vectors.gbm")
+    ranker.save(folder / "ranker.gbm")
+    expected = {"intervals": vectors.predict_interval(rows[:5]), "ranks": ranker.predict(rows)}
+    text = json.dumps({name: values.tolist() for name, values in expected.items()})
+    (folder / "expected-other-kinds.json").write_text(text + "\n")
+
+
 def main() -> None:
     table, y = synthetic()
     folder = FOLDER / f"version-{VERSION}"
@@ -54,6 +67,7 @@ def main() -> None:
         "scores": classifier.decision_function(rows).tolist(),
     }
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+    save_other_kinds(folder)
 
 
 if __name__ == "__main__":
