@@ -332,3 +332,12 @@ def test_the_table_in_the_docs_agrees_with_the_errors():
     assert rows
     for ours, cells in rows:
         assert {OUR_NAMES.get(name, name) for name in re.findall(r"`(\w+)`", cells)} <= {ours}
+
+
+@pytest.mark.parametrize("levels", [[False, True], pd.IntervalIndex.from_breaks([0, 1, 2])])
+def test_categories_that_are_not_text_or_numbers(levels):
+    X, y = pd.DataFrame({"c": pd.Categorical.from_codes([0, 1] * 50, levels)}), [0, 10] * 50
+    theirs = ensemble.HistGradientBoostingRegressor(max_iter=5).fit(X, y)
+    assert np.ptp(theirs.predict(X)) > 1
+    for rows in (X, X[:2]):
+        assert_allclose(from_sklearn(theirs).predict(rows), theirs.predict(rows))

@@ -104,3 +104,10 @@ def test_sets_of_any_size(cpu, max_depth):
     walked_in_blocks = np.vstack([model.fit(X, y).apply(X[:60]), model.apply(X[-60:])])
     assert_array_equal(model.apply(X)[np.r_[:60, -60:0]], walked_in_blocks)
     assert_array_equal(model.predict(X), [*model.staged_predict(X)][-1])
+
+
+def test_a_row_may_have_any_other_columns(cpu):
+    X, y = mixed(50, 2)
+    model = cpu.regressor(n_estimators=2).fit(table := pl.DataFrame(X, ["a", "b"]), y)
+    wider = table.with_columns(z=pl.Series([2**62] * 50).cast(pl.Datetime("ms")))
+    assert_array_equal(model.predict(wider[:1]), model.predict(table)[:1])

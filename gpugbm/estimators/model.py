@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from os import PathLike
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted

@@ -17,7 +17,7 @@ def _on_host(array: Any) -> Any:
 def column_values(schema: Schema, source: Source) -> tuple[np.ndarray, np.ndarray]:
     """(rows, columns), twice: as numbers, and as they are shown.
 
-    A category's number is its code, and a date's its seconds from the first in training.
+    A category's number is its code, and a date's its seconds since 1970.
     """
     if source.numbers is not None and not schema.encodings:
         table = source.numbers.toarray() if is_sparse(source.numbers) else _on_host(source.numbers)
@@ -32,6 +32,7 @@ def column_values(schema: Schema, source: Source) -> tuple[np.ndarray, np.ndarra
             encoding = Categories(encoding.kind, encoding.levels)
         numbers[:, index] = shown[:, index] = conversion.encode_column(encoding, column)[0]
         if encoding is not None:
+            numbers[:, index] += getattr(encoding, "origin", 0)
             values = columns.as_column(column, isinstance(encoding, Categories))
             cells = values.tolist()
             shown[:, index] = [columns.level_text(cell) or "missing" for cell in cells]

@@ -53,7 +53,10 @@ _ADVICE = {name: advice for advice, names in _OTHERS.items() for name in names.s
 
 def advice_on(names: Iterable[str], known: Collection[str]) -> str:
     """What to do about each name that is another library's. Empty if there is none."""
-    advice = _ADVICE | {name: f"use {ours}" for name, ours in OUR_NAMES.items() if ours in known}
+    advice = _ADVICE | {
+        name: f"use {ours}" if ours in known else f"ours is {ours}, which this estimator lacks"
+        for name, ours in OUR_NAMES.items()
+    }
     return ". ".join(
         f"{name} is another library's parameter: {advice[name]}"
         for name in names

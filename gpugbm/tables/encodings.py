@@ -53,14 +53,26 @@ class Categories:
 
     @cached_property
     def _codes(self) -> dict[str | None, int]:
-        return {level: code for code, level in enumerate(self.levels, 1)}
+        codes: dict[str | None, int] = {level: code for code, level in enumerate(self.levels, 1)}
+        if self.kind == CODES:
+            for pair in (("0", "False"), ("1", "True")):
+                codes |= {
+                    name: codes[other]
+                    for name, other in (pair, pair[::-1])
+                    if other in codes and name not in codes
+                }
+        return codes
 
     def codes_of(self, names: list[str | None], positions: np.ndarray) -> np.ndarray:
         codes = [self._codes.get(name, 0) for name in names]
         return np.array([*codes, 0], np.uint8 if len(self.levels) < 256 else np.int32)[positions]
 
     def features(self, codes: np.ndarray) -> list[np.ndarray]:
-        return [codes] if self.statistics is None else [row[codes] for row in self.statistics]
+        if self.statistics is None:
+            return [codes]
+        n_statistics = self.width - self.n_blocks
+        rows = *self.statistics[:n_statistics], *self.statistics[n_statistics:].astype(np.uint8)
+        return [row[codes] for row in rows]
 
     @property
     def cell_type(self) -> type | None:

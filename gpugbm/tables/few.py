@@ -17,14 +17,18 @@ def _cells(schema: Schema, frame: Any) -> list[Any] | None:
     library = type(frame).__module__.partition(".")[0]
     if type(frame).__name__ != "DataFrame" or library not in ("pandas", "polars"):
         return None
-    labels = frame.columns.tolist() if library == "pandas" else frame.columns
-    rows = frame.to_numpy(object).tolist() if library == "pandas" else frame.rows()
-    if labels == schema.names:
-        return rows
-    found = {str(label): position for position, label in enumerate(labels)}
-    if schema.names is None or len(found) < len(labels) or not found.keys() >= set(schema.names):
+    if any(not isinstance(one, Categories) for one in schema.encodings.values()):
         return None
-    return [[row[found[name]] for name in schema.names] for row in rows]
+    labels = frame.columns.tolist() if library == "pandas" else frame.columns
+    if labels != schema.names:
+        found = {str(label): position for position, label in enumerate(labels)}
+        if schema.names is None or len(found) < len(labels) or not found.keys() >= {*schema.names}:
+            return None
+        if list(found) != schema.names:
+            frame = (frame.iloc if library == "pandas" else frame)[
+                :, [found[name] for name in schema.names]
+            ]
+    return frame.to_numpy(object).tolist() if library == "pandas" else frame.rows()
 
 
 def _encoded(schema: Schema, row: Any) -> list[float] | None:

@@ -28,6 +28,10 @@ class Transfer(NamedTuple):
 def _naming(names: list[str] | None, index: int) -> Iterator[None]:
     try:
         yield
+    except OverflowError:
+        raise ValueError(
+            f"column {names[index] if names else index!r} has a number too large for a float"
+        ) from None
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"column {names[index] if names else index!r} {error}") from None

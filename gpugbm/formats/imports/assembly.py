@@ -1,6 +1,9 @@
 """From neutral trees to a forest and its schema."""
 
 from collections.abc import Mapping, Sequence
+from datetime import date, timedelta
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -67,7 +70,7 @@ def _categories(
 ) -> tuple[Categories, np.ndarray, np.ndarray]:
     """A column's encoding, and for each of its splits a feature of it and `right_categories`."""
     texts = [level_text(level) or "" for level in levels]
-    kind = TEXT if any(isinstance(level, str | bytes) for level in levels) else CODES
+    kind = CODES if all(isinstance(level, Real | Decimal | np.bool_) for level in levels) else TEXT
     their_codes = np.array(sorted(range(len(texts)), key=texts.__getitem__), np.int64)
     sides = np.empty((len(splits), len(texts) + 1), bool)  # whether each of our codes goes right
     sides[:, 0] = ~nodes.missing_left[splits]
@@ -90,6 +93,14 @@ def _categories(
 
 
 def _check_levels(model: Foreign, nodes: Tree) -> None:
+    for column, levels in model.levels.items():
+        name = model.names[column] if model.names else column
+        if any(
+            isinstance(one, date | timedelta | np.datetime64 | np.timedelta64) for one in levels
+        ):
+            raise unsupported(f"dates or durations as the categories of column {name!r}")
+        if len(set(map(level_text, levels))) < len(levels):
+            raise unsupported(f"categories that read alike, such as 1 and '1', in column {name!r}")
     for column, codes in zip(nodes.column.tolist(), nodes.sets, strict=True):
         if codes is not None and max(codes, default=0) >= len(model.levels.get(column, ())):
             name = model.names[column] if model.names else column
