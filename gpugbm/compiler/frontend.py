@@ -1,4 +1,4 @@
-"""A Python function to unoptimised LLVM IR. All use of Numba's internals is here."""
+"""A Python function to unoptimised LLVM IR."""
 
 import dis
 import inspect
@@ -14,15 +14,16 @@ from numba.extending import overload_method, register_jitable
 
 from gpugbm.compiler import primitives
 from gpugbm.compiler.arguments import ArrayKind, TupleKind
-from gpugbm.compiler.lowering.arrays import ATOMIC_MAX, ArrayType
+from gpugbm.compiler.lowering.arrays import ArrayType
+from gpugbm.compiler.pipeline import IrOnly, linked_ir
 
-# `_dbg_optnone` keeps Numba's x86 optimiser away, which would vectorise loops and duplicate
-# barriers. Each target optimises once, after everything is inlined.
+# `_dbg_optnone` marks each function, to be inlined. Each target then optimises the whole once.
 OPTIONS = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
     "_dbg_optnone": True,
     "_nrt": False,
+    "pipeline_class": IrOnly,
 }
 
 
@@ -39,7 +40,7 @@ class Body(NamedTuple):
     def declaration(self) -> str:
         """What a module needs in order to call the function."""
         parameters = ", ".join(["ptr", "ptr", *self.parameters])
-        return f'{ATOMIC_MAX}\ndeclare i32 @"{self.name}"({parameters})'
+        return f'declare i32 @"{self.name}"({parameters})'
 
     def call(self) -> str:
         """Instructions that call the function with the values %argument0, %argument1, ..."""
@@ -115,8 +116,8 @@ def lower(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Body:
     dispatcher = njit(no_cpython_wrapper=True, **OPTIONS)(function)
     dispatcher.compile(signature)
     name = dispatcher.overloads[signature].fndesc.mangled_name
-    source = re.sub(r"\bnoinline optnone\b", "alwaysinline", dispatcher.inspect_llvm(signature))
-    module = llvm.parse_assembly(source)
+    module = linked_ir(dispatcher.overloads[signature].library)
+    source = re.sub(r"\bnoinline optnone\b", "alwaysinline", str(module))
     parameters = [str(argument.type) for argument in module.get_function(name).arguments]
     return Body(source, name, parameters[2:])
 

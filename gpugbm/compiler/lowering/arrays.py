@@ -5,8 +5,6 @@ an inner loop can afford.
 """
 
 import operator
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -157,33 +155,15 @@ def _load_as(call: Call, cells: ir.Value, offset: ir.Value, _: ir.Value) -> ir.V
     return _convert(call, call.builder.load(pointer), stored, _widened(stored))
 
 
-def _atomic(function: Any, instruction: Callable[[Call, ir.Value, ir.Value], ir.Value]) -> None:
+def _atomic(function: Any, operation: str, ordering: str) -> None:
     @lowers(function, types.int64, ArrayType, types.int64, types.int64)
     def emit(call: Call, array: ir.Value, index: ir.Value, value: ir.Value) -> ir.Value:
         stored = call.signature.args[0].stored
         operand = _convert(call, value, types.int64, stored)
-        old = instruction(call, pointer_to(call, array, index), operand)
+        old = call.builder.atomic_rmw(operation, pointer_to(call, array, index), operand, ordering)
         return _convert(call, old, stored, types.int64)
 
 
-def _add(ordering: str, call: Call, pointer: ir.Value, operand: ir.Value) -> ir.Value:
-    return call.builder.atomic_rmw("add", pointer, operand, ordering)
-
-
-def _max(call: Call, pointer: ir.Value, operand: ir.Value) -> ir.Value:
-    return call.placeholder(f"atomic_max.{operand.type}", operand.type, pointer, operand)
-
-
-# The host's back end would turn this instruction into a compare-and-swap loop.
-ATOMIC_MAX = "".join(
-    f"""
-    define {word} @atomic_max.{word}(ptr %pointer, {word} %operand) alwaysinline {{
-        %old = atomicrmw max ptr %pointer, {word} %operand monotonic
-        ret {word} %old
-    }}"""
-    for word in ("i32", "i64")
-)
-
-_atomic(primitives.atomic_add, partial(_add, "monotonic"))
-_atomic(primitives.ordered_add, partial(_add, "acq_rel"))
-_atomic(primitives.atomic_max, _max)
+_atomic(primitives.atomic_add, "add", "monotonic")
+_atomic(primitives.ordered_add, "add", "acq_rel")
+_atomic(primitives.atomic_max, "max", "monotonic")

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import llvmlite.binding as llvm
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -25,14 +24,6 @@ class Call(NamedTuple):
         prototype = ir.FunctionType(result, [argument.type for argument in arguments])
         callee = cgutils.get_or_insert_function(self.builder.module, prototype, name)
         return self.builder.call(callee, arguments)
-
-    def placeholder(self, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
-        """Call a function that is supplied only when a kernel is linked.
-
-        Numba first hands all IR to the host's back end, which rewrites or refuses some of it.
-        """
-        llvm.add_symbol(name, 1)
-        return self.function(name, result, *arguments)
 
     def pack(self, values: list[ir.Value]) -> ir.Value:
         """The call's result, where that is a tuple."""

@@ -13,7 +13,7 @@ WHOLE_WARP = I32(-1)
 
 
 def _placeholder(call: Call, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
-    return call.placeholder(f"simt.{name}", result, *arguments)
+    return call.function(f"simt.{name}", result, *arguments)
 
 
 def _special_register(function: Any, name: str) -> None:
