@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from gpugbm.cli.columns import Columns, refuse_first
 from gpugbm.cli.roles import Roles
@@ -33,9 +34,9 @@ class Examples(NamedTuple):
         return self if mask.all() else self.take(np.flatnonzero(mask))
 
     def dataset(self) -> Dataset:
-        targets = self.targets
+        targets: Any = self.targets
         if self.roles.event or self.roles.upper:
-            targets = np.rec.fromarrays(list(targets.T), names=["lower", "upper"])
+            targets = pa.table(list(targets.T), ["lower", "upper"])
         return Dataset(
             self.features,
             targets,

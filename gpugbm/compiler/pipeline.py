@@ -40,7 +40,8 @@ class IrOnly(Compiler):
 
 def linked_ir(library: Any) -> llvm.ModuleRef:
     """A function with all that it calls. Numba's own functions come linked already."""
-    libraries, modules = [library], []
+    libraries = [library]
+    modules: list[llvm.ModuleRef] = []
     for one in libraries:
         if isinstance(one, _Unassembled):
             modules += map(llvm.parse_assembly, one.sources)
