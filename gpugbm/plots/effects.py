@@ -115,7 +115,7 @@ def _by_number(ax: Axes, numbers: np.ndarray, values: np.ndarray, encoding: Mome
 
     missing, x, unit = np.isnan(numbers), numbers[np.isfinite(numbers)], ""
     if encoding and encoding.kind in (DATES, ZONED_DATES):
-        x = (1000 * (x + encoding.origin)).astype("M8[ms]")
+        x = (1000 * x).astype("M8[ms]")
         unit = " (UTC)" if encoding.kind == ZONED_DATES else ""
     elif encoding:
         x, unit = x / 3600, " (hours)"

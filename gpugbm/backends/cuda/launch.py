@@ -13,7 +13,7 @@ import numpy as np
 from gpugbm.backends.protocol import Step, blocks_for, in_order
 from gpugbm.compiler.arguments import flatten
 from gpugbm.compiler.primitives import block_index, thread_index
-from gpugbm.compiler.ptx import kernel_ptx
+from gpugbm.compiler.ptx import kernel_ptx, needs_registers
 
 EACH_THREADS = 256
 
@@ -67,8 +67,11 @@ def _each_block(function: Any, arguments: Any) -> None:
     function(0, block_index(), *arguments)
 
 
-def _one_row(_: int, row: int, function: Any, arguments: Any) -> None:
-    function(row, row + 1, *arguments)
+@needs_registers
+def _each_row(function: Any, n_rows: int, arguments: Any) -> None:
+    row = block_index() * EACH_THREADS + thread_index()
+    if row < n_rows:
+        function(row, row + 1, *arguments)
 
 
 def each(function: Callable[..., None], shape: tuple[int, int], *arguments: Any) -> Launch:
@@ -79,7 +82,9 @@ def each(function: Callable[..., None], shape: tuple[int, int], *arguments: Any)
 
 
 def each_stretch(function: Callable[..., None], n_rows: int, *arguments: Any) -> Launch:
-    return each(_one_row, (1, n_rows), function, arguments)
+    return Launch(
+        _each_row, blocks_for(n_rows, EACH_THREADS), EACH_THREADS, function, n_rows, arguments
+    )
 
 
 def each_alone(function: Callable[..., None], count: int, *arguments: Any) -> Launch:
