@@ -136,7 +136,7 @@ def test_every_kernel_in_the_source_is_collected():
     launched = re.findall(launch, source)
     collected = {part for name in kernels() for part in name.split("/")}
     assert len(launched) > 15
-    assert set(launched) - {"self", "write_key"} | {"_set_kink_width", "best_first"} <= collected
+    assert set(launched) - {"self"} | {"_set_kink_width"} <= collected
 
 
 def test_kernels_are_collected_for_both_kinds_of_storage():

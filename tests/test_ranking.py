@@ -36,7 +36,7 @@ def queries_of(targets):
 
 
 def pair_weights(objective, scores, grades, depth=None):
-    """[i, j] weighs row i's lead over a worse row j, in one query or block.
+    """[i, j] weighs row i's lead over a worse row j, in one query.
 
     Every constant factor of the two objectives is here.
     """
@@ -44,13 +44,13 @@ def pair_weights(objective, scores, grades, depth=None):
     gains, discounts = 2**grades - 1, 1 / np.log2(2 + np.arange(n_rows))
     ideal, weights = (np.sort(gains)[::-1] * discounts)[:depth].sum(), np.zeros((n_rows, n_rows))
     for i, j in np.argwhere(grades[:, None] > grades):
-        if objective == "pairwise":
-            weights[i, j] = 1 / n_rows
-        elif min(ranks[i], ranks[j]) < depth:
+        if min(ranks[i], ranks[j]) < depth:
             swap = (gains[i] - gains[j]) * abs(discounts[ranks[i]] - discounts[ranks[j]]) / ideal
-            weights[i, j] = swap / (0.01 + abs(scores[i] - scores[j]))
+            weights[i, j] = (1 if objective == "pairwise" else swap) / (
+                0.01 + abs(scores[i] - scores[j])
+            )
     pull = 2 * (weights * expit(scores - scores[:, None])).sum()
-    return weights * (np.log2(1 + pull) / pull if objective == "lambdamart" and pull else 1)
+    return weights * (np.log2(1 + pull) / pull if pull else 1)
 
 
 def pair_derivatives(weights, scores):
@@ -62,7 +62,8 @@ def pair_derivatives(weights, scores):
 
 @pytest.mark.parametrize("sizes", [[1, 2, 7, 1, 12, 5], [14], [1, 1, 1]], ids=str)
 @pytest.mark.parametrize(
-    ("name", "depth"), [("lambdamart", 32), ("lambdamart", 3), ("lambdamart", 1), ("pairwise", 13)]
+    ("name", "depth"),
+    [("lambdamart", 32), ("lambdamart", 3), ("lambdamart", 1), ("pairwise", 13), ("pairwise", 2)],
 )
 def test_derivatives_match_a_loop_over_pairs(device, name, depth, sizes):
     scores, targets = scored_queries(sizes)
@@ -73,25 +74,6 @@ def test_derivatives_match_a_loop_over_pairs(device, name, depth, sizes):
         for rows in queries_of(targets):
             weights = pair_weights(name, own[rows], targets[rows, 0], depth)
             assert_allclose(found[:, member, rows], pair_derivatives(weights, own[rows]), atol=1e-8)
-
-
-def test_random_blocks_average_to_all_the_pairs(cpu):
-    (scores, targets), block = scored_queries([12]), 4
-    draws = [derivatives_of(cpu, pairwise(3), scores, targets, iteration=n) for n in range(1500)]
-    weight = pair_weights("pairwise", np.zeros(block), np.arange(block)).max()
-    weights = (targets[:, :1] > targets[:, 0]) * weight * (block - 1) / (12 - 1)
-    assert_allclose(np.mean(draws, axis=0), pair_derivatives(weights, scores), atol=0.06 * weight)
-
-
-@pytest.mark.parametrize("size", [5, 9, 10, 11, 103])
-def test_blocks_are_even_and_within_the_limit(cpu, size):
-    """With equal scores and distinct grades, a row's hessian tells the size of its block."""
-    targets = np.column_stack([np.arange(size), np.zeros(size)])
-    gradient, hessian = derivatives_of(cpu, pairwise(3), np.zeros(size), targets)
-    sizes = [len(block) for block in np.array_split(targets, -(-size // 4))]
-    each = [pair_weights("pairwise", np.zeros(n), np.arange(n)).max() * (n - 1) / 4 for n in sizes]
-    assert_allclose(np.sort(hessian), np.sort(np.repeat(each, sizes)))
-    assert gradient.sum() == pytest.approx(0, abs=1e-9)
 
 
 @pytest.mark.parametrize("objective", [lambdamart(8), pairwise(8)], ids=lambda one: one.name)

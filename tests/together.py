@@ -14,12 +14,12 @@ def _on(device, *arrays):
     return [None if array is None else device.array(array) for array in arrays]
 
 
-def derivatives_of(device, objective, scores, targets, weights=None, folds=None, iteration=0):
+def derivatives_of(device, objective, scores, targets, weights=None, folds=None):
     """Gradients and hessians, shaped like `scores`: (rows,) or (members, rows)."""
     table = np.atleast_2d(scores)
     with device.backend() as backend:
-        out, rounds = Records.empty(device.xp, Derivatives, *table.shape), device.array([iteration])
-        rows = Together(*_on(device, table, targets, weights, folds), len(table), 0, rounds, out)
+        out, rounds = Records.empty(device.xp, Derivatives, *table.shape), device.array([0])
+        rows = Together(*_on(device, table, targets, weights, folds), len(table), rounds, out)
         in_order(objective.together(backend, rows))()
         values = on_host(out.words).view(np.float64)
     return [values[..., part].reshape(scores.shape) for part in range(2)]

@@ -71,7 +71,7 @@ def derivative_steps(
         shape = examples.n_outputs, SURVEY_ROWS
         steps.append(backend.each(survey_output, shape, objective.survey, examples))
     if objective.together:
-        rows = data.targets, data.weights, data.folds, data.n_members, data.seed, examples.rounds
+        rows = data.targets, data.weights, data.folds, data.n_members, examples.rounds
         steps += objective.together(backend, Together(examples.scores, *rows, out.derivatives))
     return [*steps, backend.differentiate(objective, examples, out)]
 

@@ -16,7 +16,6 @@ from gpugbm.metrics.metric import Measure, Scored
 from gpugbm.objectives import Objective
 from gpugbm.objectives.queries import (
     Queries,
-    best_first,
     level_and_row,
     make_queries,
     normalised_gains,
@@ -92,7 +91,7 @@ def mean_over_queries(
         backend.each(_weigh_query, shape, queries, rows.weights, weights)()
     credit, total = _discounted_gain if by_gain else _precision, exact_sum(weights)
     judging = backend.each(_judge_query, shape, credit, queries, keys[0], gains, depth, out)
-    judge = in_order([*sorting_steps(backend, best_first, queries, rows.scores, keys), judging])
+    judge = in_order([*sorting_steps(backend, queries, rows.scores, keys), judging])
 
     def measure() -> float:
         judge()

@@ -52,7 +52,6 @@ class Together(NamedTuple):
     weights: Array | None
     folds: Array | None  # member m holds out the rows of fold m
     n_members: int
-    seed: int
     rounds: Array  # the first element is the number of rounds done, or -1 in seeking a start
     out: Array  # Derivatives, shaped like the scores. The rows' weights are applied afterwards.
 

@@ -5,7 +5,7 @@ so that the order of the table does not break ties.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -56,27 +56,27 @@ def span_at(queries: Queries, position: int) -> tuple[int, int]:
     return queries.starts[query], queries.starts[query + 1]
 
 
-def sort_key(queries: Queries, position: int, order: int) -> int:
-    """By query, then by the leading bits of `order`, at least 32 of them, and then by position."""
-    (start, stop), bits = span_at(queries, position), queries.level_bits
-    level = (order >> (64 - bits)) + (1 << bits - 1)
-    return (start << bits) + level * (stop - start) + position - start
-
-
 def level_and_row(queries: Queries, key: int, start: int, stop: int) -> tuple[int, int]:
     level, offset = divmod(key - (start << queries.level_bits), stop - start)
     return level, queries.rows[start + offset]
 
 
-def best_first(member: int, position: int, queries: Queries, scores: Array, keys: Array) -> None:
-    score = scores[member, queries.rows[position]]
-    keys[member, position] = sort_key(queries, position, key_of(-score, 0))
+def _write_rank_key(
+    member: int, position: int, queries: Queries, scores: Array, keys: Array
+) -> None:
+    """By query, then by the falling score's leading bits, at least 32 of them, then by position."""
+    (start, stop), bits = span_at(queries, position), queries.level_bits
+    level = (key_of(-scores[member, queries.rows[position]], 0) >> (64 - bits)) + (1 << bits - 1)
+    keys[member, position] = (start << bits) + level * (stop - start) + position - start
 
 
 def sorting_steps(
-    device: Device, write_key: Any, queries: Queries, by: Any, keys: Array
+    device: Device, queries: Queries, scores: Array, keys: Array
 ) -> list[Callable[[], None]]:
-    return [device.each(write_key, keys.shape, queries, by, keys), lambda: device.sort_rows(keys)]
+    return [
+        device.each(_write_rank_key, keys.shape, queries, scores, keys),
+        lambda: device.sort_rows(keys),
+    ]
 
 
 def _write_gains(
@@ -96,7 +96,7 @@ def _write_gains(
 def normalised_gains(device: Device, queries: Queries, depth: int) -> Array:
     """By row: its gain, over its query's best possible DCG in the first `depth` ranks."""
     keys, gains = (device.xp.empty((1, len(queries.rows)), kind) for kind in (np.int64, np.float64))
-    for step in sorting_steps(device, best_first, queries, queries.relevance[None], keys):
+    for step in sorting_steps(device, queries, queries.relevance[None], keys):
         step()
     device.each(_write_gains, (1, len(queries.starts) - 1), queries, keys[0], depth, gains[0])()
     return gains[0]

@@ -105,7 +105,6 @@ class RankerParameters(Parameters):
     lambdarank_num_pair_per_sample: int | None = declared(
         None,
         *or_none(*integers(1, MAX_ROWS)),
-        'Each row is paired with this many: its query\'s top rows under "lambdamart", and at most '
-        'so many at random under "pairwise". None is 32.',
+        "Each row is paired with this many of its query's top rows. None is 32.",
         int,
     )

@@ -1,5 +1,6 @@
 """Whatever a user passes as X, behind one face: a shape, perhaps names, and columns."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from gpugbm.tables.matrix import Table, is_sparse, readable
 SPARSE_CELL_COST = 4  # in dense cells
 ROW_CELLS, COLUMN_CELLS = 16, 40  # the upkeep of a row in a tree, and of a column in a node
 SEARCHED_NODES = 25
+SMALL_FRAME_CELLS = 2**21
 
 
 class Source(NamedTuple):
@@ -65,6 +67,16 @@ def _named_source(n_rows: int, labels: list[Any], column_named: Callable[[Any], 
     return Source(n_rows, len(labels), labels, None, lambda index: column_named(labels[index]))
 
 
+def _column_reader(frame: nw.DataFrame) -> Callable[[Any], Any]:
+    """pandas is slow to hand out columns, so a small frame of one number type is read at once."""
+    if frame.implementation.is_pandas() and 0 < math.prod(frame.shape) <= SMALL_FRAME_CELLS:
+        native = frame.to_native()
+        kind, *others = set(native.dtypes)
+        if not others and isinstance(kind, np.dtype) and kind.kind in "iuf":
+            return dict(zip(frame.columns, native.to_numpy().T, strict=True)).__getitem__
+    return frame.get_column
+
+
 def _sparse_source(table: Any) -> Source:
     """CSR with each non-zero cell once and in order, however the matrix was stored."""
     _check_shape(table.shape)
@@ -106,7 +118,7 @@ def open_source(X: Any, card: int | None) -> Source:
         if isinstance(frame, nw.LazyFrame):
             raise TypeError("X is a lazy table: collect it first")
         if isinstance(frame, nw.DataFrame):
-            return _named_source(len(frame), frame.columns, frame.get_column)
+            return _named_source(len(frame), frame.columns, _column_reader(frame))
     if isinstance(X, np.ndarray) and X.dtype.names and X.ndim == 1:
         return _named_source(len(X), list(X.dtype.names), lambda name: host_array(X[name]))
     array = X if card is not None or sparse.issparse(X) else host_array(X)
