@@ -156,7 +156,7 @@ class CpuBackend:
     ) -> None:
         [(_, matrix)], size, sparse = self.chunks(table), self.team.size, is_sparse(table)
         job = record, matrix, routes, (trees.start, trees.stop), out
-        if not sparse and len(trees) == forest.n_trees and len(out) >= sweep.LEAST_ROWS:
+        if not sparse and len(trees) == forest.n_trees and sweep.pays(routes, len(out)):
             plan = forest.remembered(sweep_plan)
             rows = sweep.block_rows(len(out), size)
             scratch = sweep.make_scratch(plan, rows, size)

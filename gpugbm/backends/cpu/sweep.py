@@ -28,6 +28,7 @@ from gpugbm.maths.keys import MISSING_KEY, key_of
 from gpugbm.tables.matrix import Matrix
 
 LEAST_ROWS = 64
+MOST_PROBES_PER_TREE = 5  # beyond it, turning values into bytes costs more than it saves
 BLOCK_ROWS = 1024
 
 
@@ -40,6 +41,11 @@ class Scratch(NamedTuple):
     outlines: Array  # int32
     leaves: Array  # int32
     walking: Array  # int32
+
+
+def pays(routes: Routes, n_rows: int) -> bool:
+    most_probes = MOST_PROBES_PER_TREE * len(routes.roots)
+    return n_rows >= LEAST_ROWS and routes.probes.shape[0] <= most_probes
 
 
 def block_rows(n_rows: int, n_workers: int) -> int:
