@@ -17,12 +17,7 @@ from gpugbm.backends.gradients import (
 from gpugbm.backends.protocol import Backend, Binned, Step
 from gpugbm.compiler.arguments import Array, Records
 from gpugbm.maths.fixed_point import OCTAVES, SMALL_DATA_ROWS, Derivatives, Scales
-from gpugbm.objectives.objective import BOUNDS, SURVEY_ROWS, Objective, Together
-
-
-def by_columns(backend: Backend, targets: Array) -> Array:
-    """Targets as kernels read them: (columns, rows)."""
-    return backend.xp.ascontiguousarray(targets.reshape(len(targets), -1).T)
+from gpugbm.objectives.objective import BOUNDS, SURVEY_ROWS, Objective, Together, by_columns
 
 
 def constants_of(backend: Backend, objective: Objective, rows: Any) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpugbm.backends.derivation import by_columns, constants_of
+from gpugbm.backends.derivation import constants_of
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import select, to_float
@@ -15,6 +15,7 @@ from gpugbm.maths.fixed_point import DERIVATIVE_LIMIT, exact_sum
 from gpugbm.metrics.metric import Measure, Scored, central_predictions
 from gpugbm.objectives import SQUARED_ERROR, Objective
 from gpugbm.objectives.log_loss import top_output
+from gpugbm.objectives.objective import by_columns
 from gpugbm.objectives.quantile import ABSOLUTE_ERROR
 
 RowLoss = Callable[[Array, int, float, Array], float] | None  # as `Objective.loss`

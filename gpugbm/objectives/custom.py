@@ -16,6 +16,7 @@ from gpugbm.objectives.objective import (
     Device,
     Objective,
     Together,
+    by_columns,
     given_derivatives,
     no_start,
 )
@@ -107,7 +108,7 @@ def _steps(
     if getattr(function, "takes_scalars", False):
         if base.classifies and len(rows.scores) > rows.n_members:
             raise ValueError("a scalar objective sees one score, so cannot serve over two classes")
-        columns = device.xp.ascontiguousarray(targets.reshape(len(targets), -1).T)
+        columns = by_columns(device, targets)
         arguments = _compilable(function), columns, rows.scores, rows.out
         derive = device.each(_apply, rows.scores.shape, *arguments)
     else:

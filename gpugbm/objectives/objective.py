@@ -35,8 +35,6 @@ class Device(Protocol):
 
     xp: ModuleType
 
-    def to_device(self, array: Array) -> Array: ...
-
     def each(
         self, function: Callable[..., None], shape: tuple[int, int], *arguments: Any
     ) -> Any: ...
@@ -69,6 +67,11 @@ def empty_summary() -> Summary:
 
 def independent_outputs(summary: Summary, score: float) -> Summary:
     return summary
+
+
+def by_columns(device: Device, targets: Array) -> Array:
+    """Targets as kernels read them: (columns, rows)."""
+    return device.xp.ascontiguousarray(targets.reshape(len(targets), -1).T)
 
 
 def no_start(targets: Array, weights: Array | None) -> list[float]:

@@ -1,4 +1,4 @@
-"""Prediction of sparse or few rows on the CPU: a block of rows walks down each tree together.
+"""Prediction on the CPU where a sweep does not pay: a block of rows walks down each tree together.
 
 A worker's `keys` are (probes, BLOCK_ROWS). They start as zeros, which is the key of an absent cell.
 """
