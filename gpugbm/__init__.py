@@ -3,6 +3,7 @@
 from gpugbm.callbacks import Round
 from gpugbm.devices import DeviceError, list_devices
 from gpugbm.estimators import (
+    Batches,
     Dataset,
     GBMClassifier,
     GBMRanker,
@@ -17,6 +18,7 @@ from gpugbm.fitting.cross_validation import CrossValidation
 from gpugbm.objectives.custom import scalar_objective
 
 __all__ = [
+    "Batches",
     "CrossValidation",
     "Dataset",
     "DeviceError",
@@ -33,4 +35,4 @@ __all__ = [
     "load",
     "scalar_objective",
 ]
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 from gpugbm.backends.balance import balanced_start
 from gpugbm.backends.protocol import Backend, Binned, Labels
@@ -29,12 +30,13 @@ def boost(
     parameters: Parameters,
     after_round: Callable[[Trainer], bool] = lambda trainer: False,
     start: list[float] | None = None,
+    done: Forest | None = None,
 ) -> Forest:
-    """`after_round` returns True to stop."""
+    """`after_round` returns True to stop. `done` has the first rounds, from a checkpoint."""
     if start is None:
         start = best_constant(backend, data, objective)
-    trainer = Trainer(backend, data, objective, parameters, start)
-    for _ in rounds(trainer, parameters.n_estimators):
+    trainer = Trainer(backend, data, objective, parameters, start, done)
+    for _ in chain(trainer.replay(), rounds(trainer, parameters.n_estimators - trainer.n_replayed)):
         if after_round(trainer):
             break
     return trainer.forest()
@@ -64,6 +66,6 @@ def best_constant(backend: Backend, data: Binned, objective: Objective) -> list[
     bare.multi_strategy = SCALAR_LEAVES
     if objective.classifies:  # the score is a logarithm, and may overshoot
         objective = objective._replace(longest_step=2.0)
-    rows = Binned(*data[:5], offsets=data.offsets)
+    rows = Binned(*data[:6], offsets=data.offsets)
     leaves = boost(backend, rows, objective, resolved(bare, min_child_weight=math.inf), start=start)
     return [math.fsum([first, *leaves.value[k :: len(start)]]) for k, first in enumerate(start)]

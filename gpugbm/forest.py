@@ -157,6 +157,8 @@ class Forest:
 
 def joined(forests: Sequence[Forest]) -> Forest:
     """The first forest, followed by the others' trees."""
+    if len(forests) == 1:
+        return forests[0]
     sizes = np.concatenate([np.diff(forest.tree_starts) for forest in forests])
     arrays: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in forests]) for name in NODE_ARRAYS

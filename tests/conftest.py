@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from gpugbm.devices import DeviceError, gpus
+from gpugbm.fitting import plan
 from tests.devices import Device, emulated_gpu
 
 pytest.register_assert_rewrite("tests.checks")
@@ -79,3 +80,10 @@ def private_cache(tmp_path, monkeypatch):
     """An empty kernel cache. A test's own kernels need it: keys cover only the package's source."""
     monkeypatch.setenv("GPUGBM_CACHE_DIR", str(folder := tmp_path / "cache"))
     return folder
+
+
+@pytest.fixture
+def short_recipe(monkeypatch):
+    """A default fit with every stage, but few rounds."""
+    monkeypatch.setattr(plan, "TRIAL_ROUNDS", 8)
+    monkeypatch.setattr(plan, "REFIT_ROUNDS", 12)

@@ -140,7 +140,7 @@ def test_every_kernel_in_the_source_is_collected():
 
 
 def test_kernels_are_collected_for_both_kinds_of_storage():
-    for name in ("partition", "sum_leaves", "_each_thread/add_tree"):
+    for name in ("partition", "sum_leaves", "_each_thread/note_leaf"):
         assert {name, f"{name}/SparseBins"} <= kernels().keys()
     assert {"predict/_add_value", "predict/_add_value/SparseMatrix"} <= kernels().keys()
 

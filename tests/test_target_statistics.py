@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpugbm.tables import statistics
-from gpugbm.tables.statistics import Supervision, target_statistics
+from gpugbm.tables.statistics import Supervision
 from tests.checks import assert_same_forest, fit_at_full_size, fit_like_cpu, variant
 from tests.data import base
 
@@ -34,8 +34,18 @@ def test_classes_set_by_the_level(cpu, n_classes):
     assert cpu.classifier(n_estimators=30).fit(X[:6000], y[:6000]).score(X[6000:], y[6000:]) > 0.95
 
 
+def target_statistics(codes, n_codes, rows):
+    """Added up in two pieces."""
+    evidence = statistics.Evidence(rows)
+    sums = evidence.empty_sums(n_codes)
+    for some in (slice(0, 150), slice(150, None)):
+        evidence.add(sums, codes[some], some)
+    table, training = evidence.statistics(sums)
+    return table, training[:, codes, rows.folds]
+
+
 def test_a_rows_statistic_is_from_the_other_folds(monkeypatch):
-    monkeypatch.setattr(statistics, "_shrinkage", lambda *arguments: 3.0)
+    monkeypatch.setattr(statistics.Evidence, "_shrinkage", lambda *arguments: 3.0)
     random = np.random.default_rng(0)
     codes, folds = random.integers(0, 70, 400), random.integers(0, 5, 400).astype(np.uint8)
     y, weights = random.normal(size=400), random.uniform(0.5, 2, 400)

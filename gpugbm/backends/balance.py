@@ -4,7 +4,8 @@ import numpy as np
 
 from gpugbm.backends.derivation import derivative_steps, empty_gradients, make_examples
 from gpugbm.backends.protocol import Backend, Binned, in_order
-from gpugbm.backends.trainer import first_scores
+from gpugbm.backends.scores import first_scores
+from gpugbm.backends.shards import whole_shard
 from gpugbm.maths.fixed_point import exact_sum
 from gpugbm.objectives.objective import Objective
 
@@ -21,11 +22,12 @@ def balanced_start(
 
     Newton's method may diverge, so the score is bracketed, and then found by false position.
     """
-    data = data._replace(folds=None, n_members=1)
+    shard = whole_shard(backend.xp, len(data.targets))  # only the labels are read
+    data = data._replace(folds=None, n_members=1, shard=shard)
     scores = first_scores(backend, objective, guess, data)
     examples = make_examples(backend, data, objective, scores, 1.0)
     examples.rounds.fill(-1)
-    out = empty_gradients(backend, len(guess), len(data.targets), grown_on=False)
+    out = empty_gradients(backend, len(guess), shard, grown_on=False)
     derive = in_order(derivative_steps(backend, data, objective, examples, out))
 
     def slopes(constants: np.ndarray) -> np.ndarray:

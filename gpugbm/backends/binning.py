@@ -9,9 +9,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from gpugbm.backends.protocol import Backend, Binned, BinningPass, Labels, blocks_for
+from gpugbm.backends.rows import drawn_rows, fetched_rows
+from gpugbm.backends.shards import Shard, shard_of
 from gpugbm.backends.sparse_binning import bin_sparse, bin_sparse_like
 from gpugbm.compiler.arguments import Array
-from gpugbm.maths.hashing import stratified_row
 from gpugbm.maths.keys import INFINITY_KEY, MISSING_KEY, key_of
 from gpugbm.maths.splits import BYTE_BINS
 from gpugbm.tables.bins import (
@@ -29,20 +30,16 @@ from gpugbm.tables.bins import (
 )
 from gpugbm.tables.edges import choose_edges
 from gpugbm.tables.matrix import Matrix, Table, is_sparse, matrix_of
+from gpugbm.tables.pieces import Pieces, kept_within, pieces_of
 
 SAMPLE_ROWS = 2**16
 GATHER_ROWS = 16
 
 
-def _draw_row(_: int, draw: int, rows: Array, n_rows: int, seed: int) -> None:
-    rows[draw] = stratified_row(seed, draw, len(rows), n_rows)
-
-
 def _sample_rows(backend: Backend, n_rows: int, weights: Array | None, seed: int) -> Array:
     """A uniform sample. With weights, as many again by weight, so that heavy rows get bins too."""
     xp, count = backend.xp, min(n_rows, SAMPLE_ROWS)
-    rows = xp.empty(count, np.int64)
-    backend.each(_draw_row, (1, count), rows, n_rows, seed)()
+    rows = drawn_rows(backend, count, n_rows, seed)
     if weights is None:
         return rows
     mass = xp.cumsum((weights / float(weights.max()) * 2.0**30).astype(np.int64))
@@ -100,21 +97,48 @@ def _number_categories(backend: Backend, edges: Edges, levels: Mapping[int, int]
     edges.exact[chosen] = 0
 
 
+def _bin_pieces(backend: Backend, table: Table, kept_rows: Array, work: BinningPass) -> None:
+    if not isinstance(table, Pieces):
+        return backend.bin_rows(table, kept_rows, 0, work)
+    kept, filled = backend.to_host(kept_rows), 0
+    for span, piece in table:
+        places, own = kept_within(kept, span)
+        if places.stop > places.start:
+            backend.bin_rows(
+                piece, backend.to_device(own) if len(kept) else kept_rows, filled, work
+            )
+            filled += places.stop - places.start
+    if len(work.unseen):
+        table.crew.combine(work.unseen, "max")
+
+
+def _sample(backend: Backend, table: Table, labels: Labels, seed: int) -> tuple[Table, Array]:
+    """A table that is at hand, and the sample's rows in it."""
+    rows = _sample_rows(backend, len(labels.targets), labels.weights, seed)
+    rows = labels.kept_rows[rows].astype(np.int64) if len(labels.kept_rows) else rows
+    if not isinstance(table, Pieces):
+        return table, rows
+    distinct, positions = np.unique(backend.to_host(rows), return_inverse=True)
+    return fetched_rows(backend, table, distinct), backend.to_device(positions)
+
+
 def _bin_dense(
     backend: Backend,
     table: Table,
     labels: Labels,
+    shard: Shard,
     levels: Mapping[int, int],
     max_bins: int,
     seed: int,
 ) -> tuple[DenseBins, Features]:
-    xp, n_rows, n_features = backend.xp, len(labels.targets), table.shape[1]
-    rows = _sample_rows(backend, n_rows, labels.weights, seed)
-    rows = labels.kept_rows[rows].astype(np.int64) if len(labels.kept_rows) else rows
+    xp, n_rows, n_features = backend.xp, shard.n_rows, table.shape[1]
+    sample, rows = _sample(backend, table, labels, seed)
     edges = empty_edges(xp, n_features, max_bins + 1)
     work = BinningPass(
         edges,
-        backend.empty_bins(n_rows, n_features, bin_type(max_bins + 1)),
+        backend.empty_bins(
+            shard.n_own, n_features, bin_type(max_bins + 1), pieces_of(table).folder
+        ),
         pending=xp.ones(n_features, np.int64),
         unseen=xp.empty((n_features if n_rows > SAMPLE_ROWS else 0, UNSEEN_SLOTS), np.int64),
     )
@@ -123,9 +147,9 @@ def _bin_dense(
         _number_categories(backend, edges, levels)
     columns, again = backend.to_device(np.flatnonzero(~categorical)), False
     while True:
-        _place_edges(backend, table, rows, columns, work, max_bins, again)
+        _place_edges(backend, sample, rows, columns, work, max_bins, again)
         work.unseen.fill(MISSING_KEY)
-        backend.bin_rows(table, labels.kept_rows, work)
+        _bin_pieces(backend, table, labels.kept_rows, work)
         incomplete = (work.unseen != MISSING_KEY).any(axis=1)
         if not incomplete.any():
             break
@@ -134,6 +158,10 @@ def _bin_dense(
     bounds = used_bounds(n_bins, backend.to_host(edges.bounds))
     starts = np.concatenate([[0], np.cumsum(n_bins)])
     return work.bins, Features(n_features, np.arange(n_features), categorical, starts, bounds)
+
+
+def _is_sparse(table: Table) -> bool:
+    return table.n_stored is not None if isinstance(table, Pieces) else is_sparse(table)
 
 
 def bin_table(
@@ -147,25 +175,25 @@ def bin_table(
     """`levels` has the columns that hold category codes, and the highest code of each."""
     max_bins = int(max_bin) - (max_bin == BYTE_BINS)  # one more bin is not worth a second byte
     bins: Bins
-    if is_sparse(table):
-        kept = table[backend.to_host(labels.kept_rows)] if len(labels.kept_rows) else table
-        bins, features = bin_sparse(backend, kept, max_bins)
+    shard = shard_of(backend, table, labels.kept_rows)
+    if _is_sparse(table):
+        bins, features = bin_sparse(backend, table, labels.kept_rows, shard, max_bins)
     else:
-        bins, features = _bin_dense(backend, table, labels, levels or {}, max_bins, seed)
-    return Binned(bins, features, labels.targets, labels.weights, seed, offsets=labels.offsets)
+        bins, features = _bin_dense(backend, table, labels, shard, levels or {}, max_bins, seed)
+    return Binned(bins, features, *labels[:2], seed, shard, offsets=labels.offsets)
 
 
-def bin_like(backend: Backend, data: Binned, table: Table, kept_rows: Array) -> Bins:
+def bin_like(backend: Backend, data: Binned, table: Table, kept_rows: Array) -> tuple[Bins, Shard]:
     """Rows of another table, in the bins of the training rows."""
-    xp, features = backend.xp, data.features
-    if is_sparse(table) or isinstance(data.bins, SparseBins):
-        return bin_sparse_like(backend, table, features, backend.to_host(kept_rows))
+    xp, features, shard = backend.xp, data.features, shard_of(backend, table, kept_rows)
+    if _is_sparse(table) or isinstance(data.bins, SparseBins):
+        return bin_sparse_like(backend, table, features, kept_rows), shard
     n_features, room = len(features.columns), room_for(int(features.n_bins.max()))
     positions = np.minimum(
         features.starts[:-1, None] + np.arange(room), features.starts[1:, None] - 1
     )
     edges = empty_edges(xp, 0, room)._replace(bounds=backend.to_device(features.bounds[positions]))
-    bins = backend.empty_bins(len(kept_rows) or table.shape[0], n_features, bin_type(room))
+    bins = backend.empty_bins(shard.n_own, n_features, bin_type(room), pieces_of(table).folder)
     work = BinningPass(edges, bins, xp.ones(n_features, np.int64), xp.empty((0, 0), np.int64))
-    backend.bin_rows(table, kept_rows, work)
-    return bins
+    _bin_pieces(backend, table, kept_rows, work)
+    return bins, shard

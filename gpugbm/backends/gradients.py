@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from gpugbm.backends.shards import ELSEWHERE
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import atomic_add, float_bits, select
 from gpugbm.maths.elementary import MAGNITUDE_BITS, clamp, exponent_above, power_of_two
@@ -9,16 +10,17 @@ from gpugbm.maths.fixed_point import (
     DERIVATIVE_LIMIT,
     LIMB_BITS,
     OCTAVES,
-    SMALL_DATA_ROWS,
     Derivatives,
     Scales,
+    Unrounded,
     is_idle,
     make_entry,
+    row_number,
     search_shift,
     search_units,
     shift_to_fit,
 )
-from gpugbm.maths.hashing import random_bits, random_share, stratified_row
+from gpugbm.maths.hashing import random_bits, random_share
 from gpugbm.objectives.objective import Place, Summary
 
 OCTAVE_SAMPLE_ROWS = 1024
@@ -34,6 +36,7 @@ class Examples(NamedTuple):
     subsample: float
     seed: int
     rounds: Array  # (members * outputs,): how many are done; on the device, for replays to see
+    numbers: Array  # `Shard.numbers`
 
 
 class Gradients(NamedTuple):
@@ -44,6 +47,10 @@ class Gradients(NamedTuple):
     scales: Array  # Scales, (outputs,)
     entries: Array  # (2, outputs, rows): the nodes at depth d are stretches of buffer d % 2
     cursors: Array  # (outputs, 2): those of `Backend.drop_idle`. A root ends at the first.
+    numbers: Array  # `Shard.numbers`
+
+    def unrounded(self, output: int) -> Unrounded:
+        return Unrounded(self.derivatives[output], self.numbers, self.scales[output])
 
 
 class Settings(NamedTuple):
@@ -54,6 +61,7 @@ class Settings(NamedTuple):
     learning_rate: float
     seed: int
     fine_bits: int
+    is_coarse: int  # 1 on large data
     useful_shift: int
     drops_idle: int
     first_round: int  # above 0 when a model is continued
@@ -69,7 +77,8 @@ def row_weight(examples: Examples, member: int, salt: int, row: int) -> float:
     if len(examples.folds):
         weight = select(examples.folds[row] == member, 0.0, weight)
     if examples.subsample < 1.0:
-        weight = select(random_share(salt, row) < examples.subsample, weight, 0.0)
+        drawn = random_share(salt, row_number(examples.numbers, row))
+        weight = select(drawn < examples.subsample, weight, 0.0)
     return weight
 
 
@@ -109,10 +118,13 @@ def magnitude(value: float) -> int:
     return float_bits(value) & MAGNITUDE_BITS
 
 
-def count_octaves(output: int, draw: int, gradients: Gradients, octaves: Array, seed: int) -> None:
+def count_octaves(
+    output: int, draw: int, gradients: Gradients, places: Array, octaves: Array
+) -> None:
     """Count how far below its peak each derivative of one sampled row lies."""
-    derivatives = gradients.derivatives[output]
-    row = derivatives[stratified_row(seed, draw, OCTAVE_SAMPLE_ROWS, len(derivatives))]
+    if places[draw] == ELSEWHERE:
+        return
+    row = gradients.derivatives[output, places[draw]]
     for part in range(2):
         bits = magnitude(row.hessian if part else row.gradient)
         octave = exponent_above(gradients.peaks[output, part]) - exponent_above(bits)
@@ -120,8 +132,8 @@ def count_octaves(output: int, draw: int, gradients: Gradients, octaves: Array, 
             atomic_add(octaves[output, part], octave, 1)
 
 
-def _search_shift(peak: int, octaves: Array, coarse: bool, settings: Settings) -> int:
-    if not coarse:
+def _search_shift(peak: int, octaves: Array, settings: Settings) -> int:
+    if not settings.is_coarse:
         return shift_to_fit(peak, settings.fine_bits)
     shift = search_shift(peak, octaves, settings.fine_bits, settings.useful_shift)
     for octave in range(OCTAVES):
@@ -134,10 +146,9 @@ def choose_scales(
 ) -> None:
     """Set an output's scales, and reset its counters."""
     n_rows = gradients.derivatives.shape[1]
-    coarse = n_rows > SMALL_DATA_ROWS
     peaks = gradients.peaks[output]
-    gradient_shift = _search_shift(peaks[0], octaves[output, 0], coarse, settings)
-    hessian_shift = _search_shift(peaks[1], octaves[output, 1], coarse, settings)
+    gradient_shift = _search_shift(peaks[0], octaves[output, 0], settings)
+    hessian_shift = _search_shift(peaks[1], octaves[output, 1], settings)
     bits = max(gradient_shift + exponent_above(peaks[0]), hessian_shift + exponent_above(peaks[1]))
     hessian_scale = power_of_two(hessian_shift)
     min_hessian = settings.min_child_weight * hessian_scale
@@ -148,7 +159,7 @@ def choose_scales(
         power_of_two(shift_to_fit(peaks[1], settings.fine_bits)),
         settings.reg_lambda * hessian_scale,
         min_hessian if min_hessian > 1.0 else 1.0,
-        1.0 if coarse else 0.0,
+        1.0 if settings.is_coarse else 0.0,
         random_bits(random_bits(settings.seed, rounds[output]), output),
         max((bits + LIMB_BITS - 1) // LIMB_BITS, 1),
     )
@@ -159,7 +170,7 @@ def choose_scales(
 
 
 def write_entry(output: int, row: int, gradients: Gradients, buffer: int) -> None:
-    units = search_units(gradients.derivatives[output], row, gradients.scales[output])
+    units = search_units(gradients.unrounded(output), row)
     gradients.entries[buffer, output, row] = make_entry(row, units)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from gpugbm.backends.best_first import keep_best, make_selection
 from gpugbm.backends.gradients import Gradients
 from gpugbm.backends.protocol import Backend, Binned, Growth, Step
+from gpugbm.backends.shards import Shard
 from gpugbm.backends.trees import Trees, plant_root
 from gpugbm.compiler.arguments import Array, Records
 from gpugbm.maths.candidates import Candidates
@@ -101,7 +102,11 @@ def growth_steps(
     gradients: Gradients,
 ) -> tuple[Trees, list[Step]]:
     """The trees, and the steps that grow them, find each row's leaf and sum the leaves."""
-    (n_trees, n_rows), max_leaves = gradients.derivatives.shape, int(parameters.max_leaves)
+    n_trees, n_rows, max_leaves = (
+        len(gradients.peaks),
+        data.shard.n_rows,
+        int(parameters.max_leaves),
+    )
     depth = int(parameters.max_depth) or n_rows
     n_leaves = min(2 ** min(depth, 31), max(n_rows // int(parameters.min_samples_leaf), 1))
     if 0 < max_leaves < n_leaves:
@@ -126,4 +131,21 @@ def growth_steps(
         trees = _empty_trees(backend, gradients, max_leaves)
         selection = make_selection(backend.xp, draft, max_leaves)
         steps.append(backend.each_alone(keep_best, n_trees, draft, selection, trees))
-    return trees, [*steps, backend.sum_leaves(data, gradients, trees)]
+    return trees, steps + leaf_sum_steps(backend, data, gradients, trees)
+
+
+def combining_nodes(shard: Shard, trees: Trees, array: Array) -> list[Step]:
+    """Add up the workers' (outputs, words for each node), as far as the trees have nodes."""
+    words = array.shape[1] // trees.nodes.shape[1]
+
+    def combine() -> None:
+        shard.crew.combine(array[:, : words * int(trees.sizes.max())])
+
+    return [] if shard.is_whole else [combine]
+
+
+def leaf_sum_steps(
+    backend: Backend, data: Binned, gradients: Gradients, trees: Trees
+) -> list[Step]:
+    summing = backend.sum_leaves(data, gradients, trees)
+    return [summing, *combining_nodes(data.shard, trees, trees.sums)]

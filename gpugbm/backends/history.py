@@ -51,18 +51,19 @@ class History:
         self.vectors = backend.xp.empty((n_trees, capacity, width), np.float64)
         self._backend = backend
         self._round_trees = round_trees
-        self._waiting = 0
+        self._taken = self._filled = 0  # trees of the batch
         self._fetched: list[tuple[np.ndarray, ...]] = []
 
     def end_round(self) -> None:
-        self._waiting += self._round_trees
-        if self._waiting == len(self.batch_sizes):
+        self._filled += self._round_trees
+        if self._filled == len(self.batch_sizes):
             self._fetch()
+            self._taken = self._filled = 0
 
     def _fetch(self) -> None:
-        to_host = self._backend.to_host
-        largest = int(to_host(self.batch_sizes)[: self._waiting].max())
-        filled, width = np.s_[: self._waiting, :largest], self.vectors.shape[2]
+        to_host, waiting = self._backend.to_host, slice(self._taken, self._filled)
+        largest = int(to_host(self.batch_sizes)[waiting].max())
+        filled, width = np.s_[waiting, :largest], self.vectors.shape[2]
         nodes = Records(
             FinishedNode, np.ascontiguousarray(to_host(self.batch.words[filled]))
         ).fields()
@@ -73,12 +74,14 @@ class History:
         else:
             values = np.where(nodes["left"] == LEAF, nodes["amount"], 0.0)
         self._fetched.append((nodes, values, sizes))
-        self._waiting = 0
+        self._taken = self._filled
 
-    def forest(self, base_scores: list[float], features: Features) -> Forest:
-        """All the trees, in terms of the table's columns and values."""
-        if self._waiting:
+    def forest(self, base_scores: list[float], features: Features) -> Forest | None:
+        """All the trees so far, in terms of the table's columns and values."""
+        if self._taken < self._filled:
             self._fetch()
+        if not self._fetched:
+            return None
         nodes, values, sizes = map(np.concatenate, zip(*self._fetched, strict=True))
         leaves, rules, feature = nodes["left"] == LEAF, nodes["rule"], nodes["feature"]
         gains = np.where(leaves, 0.0, nodes["amount"])

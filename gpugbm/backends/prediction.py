@@ -1,16 +1,18 @@
 """A forest's scores, probabilities and leaves, on either device."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from gpugbm.backends.cpu import few
-from gpugbm.backends.protocol import Backend
+from gpugbm.backends.protocol import Backend, Labels
+from gpugbm.backends.scores import add_offsets
 from gpugbm.compiler.arguments import Array, Records
 from gpugbm.forest import Forest, Fork, Probe, Routes
 from gpugbm.objectives import Objective
 from gpugbm.tables.matrix import Table, is_sparse, moved, sparse_columns
+from gpugbm.tables.pieces import Pieces
 
 
 def _add_value(scores: Array, output: int, routes: Routes, leaf: int) -> None:
@@ -98,3 +100,45 @@ def linked(backend: Backend, objective: Objective, scores: Array) -> Array:
     apart = scores.reshape(-1, scores.shape[1] // objective.n_targets)
     width = max(apart.shape[1], 2 * objective.classifies)
     return convert_scores(backend, objective.link, apart, width).reshape(len(scores), -1)
+
+
+def _all_rows(
+    backend: Backend, table: Pieces, parts: Iterable[tuple[range, Array]], width: int
+) -> Array:
+    scores = backend.xp.zeros((table.shape[0], width), np.float64)
+    for span, part in parts:
+        scores[span.start : span.stop] = part
+    table.crew.combine(scores.view(np.int64))
+    return scores
+
+
+def table_scores(
+    backend: Backend, forest: Forest, table: Table, start: Array | None = None
+) -> Array:
+    """`Predictor.scores` of a table that may be in pieces."""
+    if not isinstance(table, Pieces):
+        return Predictor(backend, forest, table).scores(start)
+
+    def scores(span: range, piece: Table) -> Array:
+        own = None if start is None else start[span.start : span.stop]
+        return table_scores(backend, forest, piece, own)
+
+    return _all_rows(backend, table, table.map(scores), forest.n_outputs)
+
+
+def table_stages(backend: Backend, forest: Forest, table: Table) -> Iterator[Array]:
+    """The same for `Predictor.staged_scores`. It holds all of this worker's pieces at once."""
+    if not isinstance(table, Pieces):
+        yield from Predictor(backend, forest, table).staged_scores()
+        return
+    stages = [(span, table_stages(backend, forest, piece)) for span, piece in table]
+    for _ in range(forest.n_rounds):
+        parts = ((span, next(own)) for span, own in stages)
+        yield _all_rows(backend, table, parts, forest.n_outputs)
+
+
+def labelled_scores(scores: Array, labels: Labels, objective: Objective) -> Array:
+    """From a table's (rows, outputs), a new (outputs, kept rows) that includes the offsets."""
+    scores = (scores[labels.kept_rows] if len(labels.kept_rows) else scores).T.copy()
+    add_offsets(scores, labels.offsets, objective)
+    return scores

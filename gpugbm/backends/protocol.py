@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 import numpy as np
 
 from gpugbm.backends.gradients import Examples, Gradients
+from gpugbm.backends.shards import Shard
 from gpugbm.backends.trees import Trees
 from gpugbm.compiler.arguments import Array
 from gpugbm.forest import Forest, Routes
@@ -40,16 +41,29 @@ class Labels(NamedTuple):
     offsets: Array | None = None  # float64, (1 or outputs, rows): added to the raw scores
 
 
+def own_labels(shard: Shard, rows: "Labels | Binned") -> Labels:
+    offsets = None if rows.offsets is None else shard.own(rows.offsets.T).T
+    return Labels(shard.own(rows.targets), shard.own(rows.weights), shard.numbers, offsets)
+
+
+class Watched(NamedTuple):
+    """Another table to keep scores for."""
+
+    bins: Bins
+    labels: Labels
+    shard: Shard
+
+
 class Progress(NamedTuple):
     """Where a model that is to be continued has got to."""
 
     n_rounds: int
-    scores: Array  # (outputs, rows)
+    scores: Array  # (outputs, own rows)
     watched_scores: list[Array]
 
 
 class Binned(NamedTuple):
-    """Binned training rows, with their `Labels`.
+    """The bins of a shard of the training rows, with the `Labels` and folds of them all.
 
     With folds, `n_members` models train side by side, and member m holds out the rows of fold m.
     """
@@ -59,9 +73,10 @@ class Binned(NamedTuple):
     targets: Array
     weights: Array | None
     seed: int
+    shard: Shard
     folds: Array | None = None  # uint8
     n_members: int = 1
-    watched: tuple[tuple[Bins, Labels], ...] = ()  # other tables to keep scores for
+    watched: tuple[Watched, ...] = ()
     offsets: Array | None = None
     constraints: Constraints = Constraints()
     progress: Progress | None = None
@@ -125,9 +140,13 @@ class Backend(Protocol):
     def gather_keys(self, table: Table, rows: Array, columns: Array) -> Array:
         """The keys of some cells, as (columns, rows)."""
 
-    def empty_bins(self, n_rows: int, n_features: int, dtype: type) -> DenseBins: ...
+    def empty_bins(
+        self, n_rows: int, n_features: int, dtype: type, folder: str | None
+    ) -> DenseBins:
+        """Large ones on the host are memory-mapped in `folder`, if there is one."""
 
-    def bin_rows(self, table: Table, kept_rows: Array, work: BinningPass) -> None: ...
+    def bin_rows(self, table: Table, kept_rows: Array, first_row: int, work: BinningPass) -> None:
+        """Fill in the bins from `first_row` on."""
 
     def differentiate(self, objective: Objective, examples: Examples, out: Gradients) -> Step:
         """Fill in the derivatives and raise their peaks."""
@@ -137,6 +156,9 @@ class Backend(Protocol):
 
     def grow(self, data: Binned, growth: Growth) -> Sequence[Step]:
         """Grow a tree for each output from its root."""
+
+    def find_leaves(self, bins: Bins, features: Features, trees: Trees) -> Step:
+        """Fill in `trees.leaf_of_row` for any binned rows."""
 
     def sum_leaves(self, data: Binned, gradients: Gradients, trees: Trees) -> Step:
         """Find each row's leaf, which for vector leaves is known already, and the leaves' sums."""

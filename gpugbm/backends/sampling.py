@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from gpugbm.backends.gradients import Gradients, magnitude
 from gpugbm.backends.protocol import Backend, Step
+from gpugbm.backends.rows import drawn_rows
+from gpugbm.backends.shards import Shard
 from gpugbm.compiler.arguments import Array, Records
 from gpugbm.compiler.primitives import select, to_float
-from gpugbm.maths.fixed_point import DERIVATIVE_LIMIT, Derivatives
-from gpugbm.maths.hashing import random_bits, random_share, stratified_row
+from gpugbm.maths.fixed_point import DERIVATIVE_LIMIT, Derivatives, row_number
+from gpugbm.maths.hashing import random_bits, random_share
 
 SAMPLE_ROWS = 1024
 REFINEMENTS = 6
@@ -26,11 +28,6 @@ class Sieve(NamedTuple):
 
 def _importance(row: Derivatives, per_hessian: float) -> float:
     return abs(row.gradient) + per_hessian * row.hessian
-
-
-def _copy_drawn_row(output: int, draw: int, gradients: Gradients, seed: int, sample: Array) -> None:
-    rows = gradients.derivatives[output]
-    sample[output, draw] = rows[stratified_row(seed, draw, sample.shape[1], len(rows))]
 
 
 def _threshold(sample: Array, per_hessian: float, wanted: float) -> float:
@@ -72,25 +69,24 @@ def _set_sieve(
     sieves[output] = Sieve(threshold, per_hessian, salt)
 
 
-def _sift_row(output: int, row: int, derivatives: Array, sieves: Array) -> None:
+def _sift_row(output: int, row: int, derivatives: Array, numbers: Array, sieves: Array) -> None:
     sieve, own = sieves[output], derivatives[output, row]
     importance = _importance(own, sieve.per_hessian)
     factor = select(importance < sieve.threshold, sieve.threshold / importance, 1.0)
-    factor = select(random_share(sieve.salt, row) * sieve.threshold < importance, factor, 0.0)
+    drawn = random_share(sieve.salt, row_number(numbers, row))
+    factor = select(drawn * sieve.threshold < importance, factor, 0.0)
     derivatives[output, row] = Derivatives(own.gradient * factor, own.hessian * factor)
 
 
 def sampling_steps(
-    backend: Backend, gradients: Gradients, share: float, seed: int, rounds: Array
+    backend: Backend, shard: Shard, gradients: Gradients, share: float, seed: int, rounds: Array
 ) -> list[Step]:
-    n_outputs, n_rows = shape = gradients.derivatives.shape
-    drawn = n_outputs, min(n_rows, SAMPLE_ROWS)
-    samples, sieves = (
-        Records.empty(backend.xp, Derivatives, *drawn),
-        Records.empty(backend.xp, Sieve, n_outputs),
-    )
+    n_outputs, _ = shape = gradients.derivatives.shape
+    rows = drawn_rows(backend, min(shard.n_rows, SAMPLE_ROWS), shard.n_rows, seed)
+    words, steps = shard.picking(backend, gradients.derivatives.words, rows)
+    samples, sieves = Records(Derivatives, words), Records.empty(backend.xp, Sieve, n_outputs)
     return [
-        backend.each(_copy_drawn_row, drawn, gradients, seed, samples),
+        *steps,
         backend.each_alone(_set_sieve, n_outputs, gradients, samples, share, seed, rounds, sieves),
-        backend.each(_sift_row, shape, gradients.derivatives, sieves),
+        backend.each(_sift_row, shape, gradients.derivatives, shard.numbers, sieves),
     ]

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpugbm.backends.gradients import Examples, Gradients
 from gpugbm.backends.protocol import Backend, Step
+from gpugbm.backends.shards import Shard
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import select, to_float
 from gpugbm.maths.elementary import clamp
@@ -23,10 +24,12 @@ ROWS_PER_OUTLIER = 500
 _ROOT_12 = math.sqrt(12)  # gives a uniform number a variance of 1
 
 
-def _levelled(backend: Backend, gradients: Gradients, width: int, is_bounded: bool) -> Array:
+def _levelled(
+    backend: Backend, shard: Shard, gradients: Gradients, width: int, is_bounded: bool
+) -> Array:
     """(2, outputs): a factor that gives each an equal say, and a limit for its outliers."""
     values, sizes, limits = gradients.derivatives.words.view(np.float64)[:width, :, 0], [], []
-    for own in map(abs, values):
+    for own in (shard.gathered(backend, abs(one)) for one in values):
         ordered = backend.xp.sort(own[own > 0])
         n_outliers = (
             0 if is_bounded else min(2 + len(ordered) // ROWS_PER_OUTLIER, len(ordered) // 20)
@@ -62,6 +65,7 @@ def _mix_row(
 
 def sketch_steps(
     backend: Backend,
+    shard: Shard,
     objective: Objective,
     examples: Examples,
     gradients: Gradients,
@@ -70,7 +74,7 @@ def sketch_steps(
 ) -> list[Step]:
     """`gradients` must hold the derivatives at the base scores."""
     shape, width = sketch.derivatives.shape, examples.n_outputs
-    factors, limits = _levelled(backend, gradients, width, objective.of_log_odds)
+    factors, limits = _levelled(backend, shard, gradients, width, objective.of_log_odds)
     mix = backend.xp.empty((shape[0], width), np.float64)
     unweighted = examples._replace(
         scores=examples.scores[: shape[0]],
@@ -88,4 +92,5 @@ def sketch_steps(
             for first in range(0, width, PASS_OUTPUTS)
         ),
         backend.differentiate(PRECOMPUTED, unweighted, sketch),  # for the peaks
+        *shard.combining(sketch.peaks, "max"),
     ]

@@ -1,14 +1,20 @@
 """A SciPy sparse table to bins, on the host, in time and memory that follow its stored cells."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
 from gpugbm.backends.protocol import Backend
+from gpugbm.backends.rows import fetched_rows
+from gpugbm.backends.shards import Shard
 from gpugbm.compiler.arguments import Array
 from gpugbm.maths.keys import MISSING_KEY, key_of
 from gpugbm.tables.bins import Features, SparseBins, bin_type, empty_edges, used_bounds
+from gpugbm.tables.crew import ALONE
 from gpugbm.tables.edges import choose_edges
-from gpugbm.tables.matrix import Columns, Table, first_not_below
+from gpugbm.tables.matrix import Table, first_not_below
+from gpugbm.tables.pieces import pieces_of
 
 BATCH_COLUMNS = 2048
 
@@ -74,19 +80,20 @@ def _apply_features(backend: Backend, table: Table, features: Features) -> Spars
     return SparseBins(*map(backend.to_device, (*parts, zero_bins)))
 
 
-def bin_sparse(backend: Backend, table: Table, max_bins: int) -> tuple[SparseBins, Features]:
-    by_columns = table.tocsc()
+def bin_sparse(
+    backend: Backend, table: Table, kept_rows: Array, shard: Shard, max_bins: int
+) -> tuple[SparseBins, Features]:
+    """Edges come from every stored value, so pieces are joined, and workers see each other's."""
+    whole = fetched_rows(backend, pieces_of(table), backend.to_host(kept_rows))
+    by_columns = whole.tocsc()
     features = _choose_features(backend.host, by_columns, max_bins)
-    return _apply_features(backend, by_columns, features), features
+    own = by_columns if shard.is_whole else whole[backend.to_host(shard.numbers)].tocsc()
+    return _apply_features(backend, own, features), features
 
 
 def bin_sparse_like(
-    backend: Backend, table: Table, features: Features, kept_rows: np.ndarray
+    backend: Backend, table: Table, features: Features, kept_rows: Array
 ) -> SparseBins:
-    """Rows of any table, in given bins."""
-    if isinstance(table, Columns):
-        table = backend.xp.stack([backend.to_float64(array) for array in table.arrays], axis=1)
-    table = table if sparse.issparse(table) else sparse.csr_array(backend.to_host(table))
-    return _apply_features(
-        backend, (table[kept_rows] if len(kept_rows) else table).tocsc(), features
-    )
+    """This worker's rows of any table, in given bins."""
+    own = fetched_rows(backend, replace(pieces_of(table), crew=ALONE), backend.to_host(kept_rows))
+    return _apply_features(backend, sparse.csc_array(own), features)

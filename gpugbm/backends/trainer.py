@@ -1,7 +1,7 @@
 """The state of a fit on its device, and the three steps of a round."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -12,45 +12,38 @@ from gpugbm.backends.derivation import (
     make_examples,
 )
 from gpugbm.backends.gradients import Examples, Gradients, Settings
-from gpugbm.backends.growth import counts_rows, growth_steps, leaf_width, output_directions
+from gpugbm.backends.growth import (
+    counts_rows,
+    growth_steps,
+    leaf_sum_steps,
+    leaf_width,
+    output_directions,
+)
 from gpugbm.backends.history import History
 from gpugbm.backends.leaf_values import leaf_value_steps
 from gpugbm.backends.monotone import Span, make_monotone
-from gpugbm.backends.protocol import Backend, Binned, Step, in_order
+from gpugbm.backends.protocol import Backend, Binned, Step, in_order, own_labels
+from gpugbm.backends.replay import replayed_rounds
 from gpugbm.backends.sampling import sampling_steps
+from gpugbm.backends.scores import first_scores, scoring_steps
 from gpugbm.backends.sketch import sketch_steps
 from gpugbm.backends.trees import (
     Trees,
     add_leaf_value,
-    add_tree,
     finish_node,
     finish_vector,
-    note_leaf,
 )
-from gpugbm.compiler.arguments import Array, Records
-from gpugbm.forest import Forest
-from gpugbm.maths.fixed_point import fine_bits
+from gpugbm.compiler.arguments import Records
+from gpugbm.forest import Forest, joined
+from gpugbm.maths.fixed_point import SMALL_DATA_ROWS, fine_bits
 from gpugbm.objectives.objective import Objective
 from gpugbm.params import Parameters
 from gpugbm.tables.constraints import Constraints
 
 
-def add_offsets(scores: Array, offsets: Array | None, objective: Objective) -> None:
-    """`scores` is (..., outputs, rows)."""
-    if offsets is not None:
-        scores[..., : objective.location_outputs if len(offsets) == 1 else None, :] += offsets
-
-
-def first_scores(
-    backend: Backend, objective: Objective, base_scores: list[float], rows: Any, n_members: int = 1
-) -> Array:
-    scores = backend.xp.empty((n_members, len(base_scores), len(rows.targets)), np.float64)
-    scores[...] = backend.to_device(np.array(base_scores))[:, None]
-    add_offsets(scores, rows.offsets, objective)
-    return scores.reshape(-1, len(rows.targets))
-
-
-def _settings(data: Binned, objective: Objective, parameters: Parameters) -> Settings:
+def _settings(
+    data: Binned, objective: Objective, parameters: Parameters, n_replayed: int
+) -> Settings:
     least_rows = 0 if counts_rows(parameters, objective, data) else parameters.min_samples_leaf
     return Settings(
         float(parameters.reg_lambda),
@@ -59,10 +52,11 @@ def _settings(data: Binned, objective: Objective, parameters: Parameters) -> Set
         float(max(parameters.min_child_weight, least_rows if least_rows > 1 else 0)),
         float(parameters.learning_rate),
         data.seed,
-        fine_bits(len(data.targets)),
+        fine_bits(data.shard.n_rows),
+        int(data.shard.n_rows > SMALL_DATA_ROWS),
         objective.useful_shift,
         drops_idle=int(data.folds is not None or parameters.subsample < 1),
-        first_round=0 if data.progress is None else data.progress.n_rounds,
+        first_round=n_replayed + (0 if data.progress is None else data.progress.n_rounds),
     )
 
 
@@ -80,21 +74,30 @@ class Trainer:
         objective: Objective,
         parameters: Parameters,
         base_scores: list[float],
+        done: Forest | None = None,
     ) -> None:
+        """`done` has this very run's first rounds, from a checkpoint. `replay` takes them in."""
+        self._done, self.n_replayed = done, done.n_rounds if done else 0
         self._backend, self._data, self._objective = backend, data, objective
-        self._base_scores, self._settings = base_scores, _settings(data, objective, parameters)
+        self._base_scores, self._settings = (
+            base_scores,
+            _settings(data, objective, parameters, self.n_replayed),
+        )
         self._width = width = leaf_width(parameters, objective, len(base_scores))
-        self.scores = first_scores(backend, objective, base_scores, data, data.n_members)
+        own = own_labels(data.shard, data)
+        self.scores = first_scores(backend, objective, base_scores, own, data.n_members)
         self.watched_scores = [
-            first_scores(backend, objective, base_scores, labels) for _, labels in data.watched
+            first_scores(backend, objective, base_scores, own_labels(shard, labels))
+            for _, labels, shard in data.watched
         ]
-        n_outputs, n_rows = self.scores.shape
         share = float(parameters.subsample) if parameters.sampling_method == "uniform" else 1.0
         examples = make_examples(backend, data, objective, self.scores, share)
-        gradients = sketch = empty_gradients(backend, n_outputs, n_rows, grown_on=width == 1)
+        gradients = sketch = empty_gradients(
+            backend, len(self.scores), data.shard, grown_on=width == 1
+        )
         self._rounds = examples.rounds  # of each tree
         if width > 1:
-            sketch = empty_gradients(backend, data.n_members, n_rows, grown_on=True)
+            sketch = empty_gradients(backend, data.n_members, data.shard, grown_on=True)
             self._rounds = backend.xp.zeros(data.n_members, np.int64)
         deriving = self._deriving(parameters, examples, gradients, sketch)
         grown, valued, growing = self._growing(parameters, gradients, sketch)
@@ -109,23 +112,33 @@ class Trainer:
         if (progress := self._data.progress) is not None:
             self.scores.reshape(self._data.n_members, *progress.scores.shape)[...] = progress.scores
             self.watched_scores = [scores.copy() for scores in progress.watched_scores]
-            examples.rounds[...] = self._rounds[...] = progress.n_rounds
+        examples.rounds[...] = self._rounds[...] = self._settings.first_round
+
+    def replay(self) -> Iterator["Trainer"]:
+        if self._done is not None:
+            bins = self._data.bins, *(one.bins for one in self._data.watched)
+            rows = list(zip(bins, (self.scores, *self.watched_scores), strict=True))
+            for _ in replayed_rounds(self._backend, self._done, self._data.features, rows):
+                yield self
 
     def _deriving(
         self, parameters: Parameters, examples: Examples, gradients: Gradients, sketch: Gradients
     ) -> list[Step]:
         backend, settings, share = self._backend, self._settings, float(parameters.subsample)
+        shard, rounds = self._data.shard, self._rounds
         steps = derivative_steps(backend, self._data, self._objective, examples, gradients)
         if self._width > 1:
             in_order(steps)()
             gradients.peaks.fill(0)
             steps += sketch_steps(
-                backend, self._objective, examples, gradients, sketch, self._rounds
+                backend, shard, self._objective, examples, gradients, sketch, rounds
             )
-            steps += fixed_point_steps(backend, gradients, examples.rounds, settings)
+            steps += fixed_point_steps(
+                backend, shard, gradients, examples.rounds, settings, grown_on=False
+            )
         if share < examples.subsample:
-            steps += sampling_steps(backend, sketch, share, settings.seed, self._rounds)
-        return steps + fixed_point_steps(backend, sketch, self._rounds, settings)
+            steps += sampling_steps(backend, shard, sketch, share, settings.seed, rounds)
+        return steps + fixed_point_steps(backend, shard, sketch, rounds, settings, grown_on=True)
 
     def _growing(
         self, parameters: Parameters, gradients: Gradients, sketch: Gradients
@@ -143,11 +156,12 @@ class Trainer:
             sums=backend.xp.zeros((n_outputs, 2 * capacity), np.int64),
             width=self._width,
         )
-        return grown, valued, [*steps, backend.sum_leaves(data, gradients, valued)]
+        return grown, valued, steps + leaf_sum_steps(backend, data, gradients, valued)
 
     def _valuing(self, examples: Examples, gradients: Gradients, trees: Trees) -> list[Step]:
         backend, objective, n_outputs = self._backend, self._objective, len(self.scores)
-        steps = leaf_value_steps(backend, objective, examples, gradients, trees, self._settings)
+        rows = self._data.shard, examples, gradients
+        steps = leaf_value_steps(backend, objective, *rows, trees, self._settings)
         if self._data.constraints.directions is not None:
             directions = output_directions(backend, self._data, objective, n_outputs)
             spans = Records.empty(backend.xp, Span, *trees.amounts.shape)
@@ -164,16 +178,11 @@ class Trainer:
                 each(finish_vector, valued.amounts.shape, valued, *timing, history.vectors)
             )
         steps.append(each(add_leaf_value, self.scores.shape, valued, self.scores))
-        for (bins, _), scores in zip(self._data.watched, self.watched_scores, strict=True):
-            if self._width == 1:
-                steps.append(each(add_tree, scores.shape, valued, bins, scores))
-                continue
-            own = valued._replace(
-                leaf_of_row=self._backend.xp.empty((1, scores.shape[1]), np.int32)
-            )
-            steps.append(each(note_leaf, own.leaf_of_row.shape, own, bins))
-            steps.append(each(add_leaf_value, scores.shape, own, scores))
+        for (bins, *_), scores in zip(self._data.watched, self.watched_scores, strict=True):
+            steps += scoring_steps(self._backend, valued, bins, self._data.features, scores)
         return [*steps, history.end_round]
 
     def forest(self) -> Forest:
-        return self._history.forest(self._base_scores * self._data.n_members, self._data.features)
+        """The rounds so far, and any that are yet to be replayed."""
+        grown = self._history.forest(self._base_scores * self._data.n_members, self._data.features)
+        return joined([one for one in (self._done, grown) if one is not None])

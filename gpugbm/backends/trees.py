@@ -133,14 +133,7 @@ def find_leaf(nodes: Array, bins: Bins, row: int) -> int:
     return index
 
 
-def add_tree(output: int, row: int, trees: Trees, bins: Bins, scores: Array) -> None:
-    """`add_leaf_value` for a row that is not a training row."""
-    leaf = find_leaf(trees.nodes[output], bins, row)
-    scores[output, row] += trees.amounts[output, leaf]
-
-
 def note_leaf(tree: int, row: int, trees: Trees, bins: Bins) -> None:
-    """With vector leaves, such a row walks the tree once for all the outputs."""
     trees.leaf_of_row[tree, row] = find_leaf(trees.nodes[tree], bins, row)
 
 

@@ -1,5 +1,6 @@
 """The scikit-learn estimators."""
 
+from gpugbm.estimators.batches import Batches
 from gpugbm.estimators.classifier import GBMClassifier
 from gpugbm.estimators.dataset import Dataset
 from gpugbm.estimators.importing import from_lightgbm, from_sklearn, from_xgboost
@@ -9,6 +10,7 @@ from gpugbm.estimators.regressor import GBMRegressor
 from gpugbm.estimators.validation import cv
 
 __all__ = [
+    "Batches",
     "Dataset",
     "GBMClassifier",
     "GBMRanker",

@@ -3,13 +3,14 @@
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from gpugbm.backends.prediction import labelled_scores, table_scores
 from gpugbm.backends.protocol import Backend, Labels
-from gpugbm.backends.trainer import add_offsets
 from gpugbm.compiler.arguments import Array
 from gpugbm.devices import Job, backend_for_fit
 from gpugbm.estimators.dataset import Dataset, training_set, watched_sets
@@ -20,7 +21,8 @@ from gpugbm.estimators.peer_names import RefusesPeerNames
 from gpugbm.estimators.weights import relative_weights
 from gpugbm.fitting.continuation import Earlier
 from gpugbm.fitting.fit import Fitted, fit_forest, planned_rounds
-from gpugbm.fitting.preparation import Labelled, Task
+from gpugbm.fitting.preparation import Labelled, Task, encode
+from gpugbm.formats.checkpoint import CheckpointFile
 from gpugbm.metrics import Scored, metrics_named
 from gpugbm.objectives.custom import custom
 from gpugbm.objectives.objective import QUERIES
@@ -148,14 +150,17 @@ class GBMEstimator(ExplainedModel, Exportable, RefusesPeerNames):
             objective = custom(self.objective, objective) if callable(self.objective) else objective
             yield fresh, Task(backend, self, objective, fresh._n_outputs(), training)
 
-    def _fit(self, data: Dataset, watched: Sequence[Dataset], init_model: Any) -> Self:
+    def _fit(
+        self, data: Dataset, watched: Sequence[Dataset], init_model: Any, checkpoint: Any
+    ) -> Self:
+        store = None if checkpoint is None else CheckpointFile(checkpoint)
         with self._task(data, init_model) as (fresh, task):
             earlier = (
                 None
                 if init_model is None
                 else Earlier(init_model.schema_, init_model.forest_, init_model)
             )
-            fitted = fit_forest(task, list(fresh._watched(task, watched)), earlier)
+            fitted = fit_forest(task, list(fresh._watched(task, watched)), earlier, store)
         fresh._adopt(fitted, task.backend.name)
         names = data.given.source.labels
         if init_model is None and names and all(isinstance(name, str) for name in names):
@@ -172,17 +177,19 @@ class GBMEstimator(ExplainedModel, Exportable, RefusesPeerNames):
         groups: Any = None,
         offset: Any = None,
         init_model: Any = None,
+        checkpoint: str | PathLike[str] | None = None,
     ) -> Self:
-        """Train on a data frame, an array, a sparse matrix or a `Dataset`. See docs/tables.md.
+        """Train on a data frame, an array, a sparse matrix, a `Dataset` or `Batches`.
 
         Weights are relative: they are divided by their positive median, and rows of weight 0 are
         dropped. `eval_set` is a list of (X, y), each perhaps with weights and offsets, to measure
         after each round. Rows with the same value in `groups` are held out together. `offset` is
         added to the raw scores. With a fitted `init_model`, the new rounds follow its own. A fit
-        that fails or is interrupted leaves the estimator as it was.
+        that fails or is interrupted leaves the estimator as it was; with a `checkpoint` file, the
+        same call goes on from there.
         """
         data = training_set(X, y=y, sample_weight=sample_weight, offset=offset, groups=groups)
-        return self._fit(data, watched_sets(eval_set), init_model)
+        return self._fit(data, watched_sets(eval_set), init_model, checkpoint)
 
     def _unfitted_copy(self) -> Self:
         fresh = copy.copy(self)
@@ -204,8 +211,7 @@ class GBMEstimator(ExplainedModel, Exportable, RefusesPeerNames):
                 self._labelled(backend, data, trains=False).labels,
                 self._objective(),
             )
-            scores = self._predictor(backend, source).scores()
-            scores = (scores[labels.kept_rows] if len(labels.kept_rows) else scores).T.copy()
-            add_offsets(scores, labels.offsets, objective)
+            table = encode(backend, self.schema_, source, type(self).__name__)
+            scores = labelled_scores(table_scores(backend, self.forest_, table), labels, objective)
             rows = Scored(scores, labels.targets, labels.weights)
             return metrics_named(metric, objective)[0].bind(backend, objective, rows)()

@@ -10,6 +10,11 @@ from gpugbm.fitting.memo import Memo
 from gpugbm.tables.sources import Source, host_array
 
 
+def _require_targets(y: Any) -> None:
+    if y is None:
+        raise ValueError("a fit requires y to be passed, but the target y is None")
+
+
 class Dataset:
     """Give it to `fit` or `cv` in place of X and y, or list it in `eval_set`.
 
@@ -17,6 +22,8 @@ class Dataset:
     in what the bins depend on. The model is always the one that the arrays themselves would give,
     provided that they are not changed in the meantime.
     """
+
+    _remake: tuple[Any, ...]
 
     def __init__(
         self,
@@ -28,8 +35,7 @@ class Dataset:
         groups: Any = None,
         qid: Any = None,
     ) -> None:
-        if y is None:
-            raise ValueError("a fit requires y to be passed, but the target y is None")
+        _require_targets(y)
         self._remake = partial(Dataset, groups=groups, qid=qid), (X, y, sample_weight, offset)
         source, y_columns = checked_source(X), named_columns(y)
         vectors = {"sample_weight": sample_weight, "y": y, "groups": groups, "qid": qid}
@@ -43,9 +49,8 @@ class Dataset:
         return self._remake
 
     def __repr__(self) -> str:
-        return (
-            f"Dataset({self.given.source.n_rows:,} rows, {self.given.source.n_columns:,} columns)"
-        )
+        n_rows, n_columns, *_ = self.given.source
+        return f"{type(self).__name__}({n_rows:,} rows, {n_columns:,} columns)"
 
 
 def training_set(X: Any, **labels: Any) -> Dataset:
@@ -53,6 +58,7 @@ def training_set(X: Any, **labels: Any) -> Dataset:
         return Dataset(X, **labels)
     if extra := [name for name, value in labels.items() if value is not None]:
         raise ValueError(f"X is a Dataset, so give {extra[0]} when you make it")
+    _require_targets(X.given.y)
     return X
 
 
@@ -71,7 +77,8 @@ def for_scoring(X: Any, y: Any, predicted: Any, weights: Any) -> list[Any]:
     return [None if one is None else host_array(on_host(imported(one))) for one in vectors]
 
 
-def watched_sets(eval_set: Any, eval_qid: Any = None) -> list[Dataset]:
+def watched_arguments(eval_set: Any, eval_qid: Any = None) -> list[tuple[Any, Any]]:
+    """Each entry of `eval_set`, with its queries."""
     sets = list(eval_set) if isinstance(eval_set, Iterable) else [eval_set] * (eval_set is not None)
     if not all(
         isinstance(rows, Dataset) or (isinstance(rows, tuple | list) and len(rows) in (2, 3, 4))
@@ -84,8 +91,12 @@ def watched_sets(eval_set: Any, eval_qid: Any = None) -> list[Dataset]:
     qids = [None] * len(sets) if eval_qid is None else list(eval_qid)
     if len(qids) != len(sets):
         raise ValueError(f"eval_qid must be a list of {len(sets)}: an array for each of eval_set")
+    return list(zip(sets, qids, strict=True))
+
+
+def watched_sets(eval_set: Any, eval_qid: Any = None) -> list[Dataset]:
     watched = []
-    for index, (rows, qid) in enumerate(zip(sets, qids, strict=True)):
+    for index, (rows, qid) in enumerate(watched_arguments(eval_set, eval_qid)):
         try:
             is_made = isinstance(rows, Dataset)
             watched.append(training_set(rows, qid=qid) if is_made else Dataset(*rows, qid=qid))

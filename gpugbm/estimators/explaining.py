@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from gpugbm.backends.trainer import add_offsets
+from gpugbm.backends.scores import add_offsets
 from gpugbm.compiler.arguments import Array
 from gpugbm.devices import on_host
 from gpugbm.estimators.dataset import to_predict

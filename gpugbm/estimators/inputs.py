@@ -29,7 +29,13 @@ def refuse_first(bad: Array, values: Array, name: str, reason: str) -> None:
 
 def checked_source(X: Any) -> Source:
     X = imported(X)
-    return open_source(X, card_holding(X))
+    return X if isinstance(X, Source) else open_source(X, card_holding(X))
+
+
+def _source_on_host(source: Source) -> Source:
+    if source.pieces is None:
+        return open_source(on_host(source.numbers), None)
+    return source._replace(card=None, pieces=source.pieces.map(lambda _, one: _source_on_host(one)))
 
 
 class Given(NamedTuple):
@@ -51,7 +57,7 @@ class Given(NamedTuple):
 
         source = self.source
         if is_elsewhere(source.card):
-            source = open_source(on_host(source.numbers), None)
+            source = _source_on_host(source)
         y, weights, offsets, groups, qid = (
             on_host(one) if is_elsewhere(card_holding(one)) else one for one in self[1:-1]
         )
@@ -76,7 +82,7 @@ def checked_offsets(
 
 
 def checked_vector(values: Any, name: str, n_rows: int) -> Array:
-    """One value for each row, as a NumPy or CuPy array; for y, perhaps several."""
+    """One value for each row, as a NumPy or CuPy array; for y and offset, perhaps several."""
     if values is None:
         return None
     values = imported(values.toarray() if sparse.issparse(values) else values)
@@ -88,7 +94,7 @@ def checked_vector(values: Any, name: str, n_rows: int) -> Array:
         message = "A column-vector y was passed when a 1d array was expected; it was flattened."
         warnings.warn(message, DataConversionWarning, stacklevel=4)
         values = values[:, 0]
-    if values.ndim != 1 and not (name == "y" and values.ndim == 2 and values.shape[1]):
+    if values.ndim != 1 and not (name in ("y", "offset") and values.ndim == 2 and values.shape[1]):
         raise ValueError(f"{name} should be a 1d array, but its shape is {values.shape}")
     if len(values) != n_rows:
         raise ValueError(f"the lengths differ: X has {n_rows} rows and {name} has {len(values)}")

@@ -1,6 +1,7 @@
 """What any fitted estimator does: raw scores, leaves and saving."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain, starmap
 from os import PathLike
 from typing import Any
 
@@ -12,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpugbm.backends.cpu import few
 from gpugbm.backends.prediction import Predictor, adder_for
 from gpugbm.backends.protocol import Backend
-from gpugbm.backends.trainer import add_offsets
+from gpugbm.backends.scores import add_offsets
 from gpugbm.compiler.arguments import Array
 from gpugbm.devices import Job, backend_for_prediction, on_host
 from gpugbm.estimators.dataset import to_predict
@@ -25,7 +26,9 @@ from gpugbm.params import (
     check_each,
 )
 from gpugbm.tables.few import plain_features
-from gpugbm.tables.matrix import is_sparse, rows_of
+from gpugbm.tables.matrix import Table, rows_of
+from gpugbm.tables.outlines import refuse_pieces
+from gpugbm.tables.pieces import pieces_of
 from gpugbm.tables.schema import Schema
 from gpugbm.tables.sources import Source
 
@@ -61,6 +64,8 @@ class FittedModel(Parameters, BaseEstimator):
         return backend_for_prediction(self, self.device_, source.card, job)
 
     def _predictor(self, backend: Backend, source: Source) -> Predictor:
+        if source.pieces is not None:
+            refuse_pieces()
         table = encode(backend, self.schema_, source, type(self).__name__)
         return Predictor(backend, self.forest_, table)
 
@@ -83,17 +88,20 @@ class FittedModel(Parameters, BaseEstimator):
     ) -> Array:
         """Host rows cross a GPU in batches, so that their results need not fit its memory."""
         table = encode(backend, self.schema_, source, type(self).__name__)
-        if source.card is not None or backend is backend.host:
+        is_streamed = source.card is None and backend is not backend.host
+        if not is_streamed and source.pieces is None:
             return work(Predictor(backend, self.forest_, table), slice(None))
-        stored = source.cell_count() // source.n_rows if is_sparse(table) else 0
+        stored = 0 if source.n_stored is None else source.cell_count() // source.n_rows
         size = max(BATCH_NUMBERS // (width + stored), 1)
-        batches = (slice(first, first + size) for first in range(0, source.n_rows, size))
-        return np.concatenate(
-            [
-                on_host(work(Predictor(backend, self.forest_, rows_of(table, rows)), rows))
-                for rows in batches
-            ]
-        )
+
+        def results(span: range, piece: Table) -> Iterator[tuple[range, np.ndarray]]:
+            for first in range(0, len(span), size):
+                own, rows = rows_of(piece, slice(first, first + size)), span[first : first + size]
+                result = work(Predictor(backend, self.forest_, own), slice(rows.start, rows.stop))
+                yield rows, on_host(result)
+
+        pieces = pieces_of(table)
+        return np.concatenate(pieces.joined(chain.from_iterable(starmap(results, pieces))))
 
     def _finished(self, X: Any, offset: Any, finish: Callable[[Predictor, Array], Array]) -> Array:
         source, offset = to_predict(X, offset)

@@ -1,6 +1,5 @@
 """Saving and loading fitted estimators. docs/model-files.md says what a file holds."""
 
-import zlib
 from dataclasses import fields
 from os import PathLike
 from typing import Any
@@ -13,7 +12,7 @@ from gpugbm.estimators.ranker import GBMRanker
 from gpugbm.estimators.regressor import GBMRegressor
 from gpugbm.fitting.outcome import OutOfSample
 from gpugbm.formats.calibration import calibration_from, calibration_record
-from gpugbm.formats.container import ModelFileError, read_entries, write_entries
+from gpugbm.formats.container import ModelFileError, read_entries, reading, write_entries
 from gpugbm.formats.records import forest_from, forest_record, require, schema_from, schema_record
 from gpugbm.params import CUSTOM, check_parameters
 
@@ -35,9 +34,6 @@ _OPTIONAL = (
     "n_targets_",
     "target_names_",
 )
-
-# What content of the wrong form raises, when it is nevertheless under a right checksum.
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, zlib.error)
 
 
 def _storable(value: Any) -> Any:
@@ -128,10 +124,9 @@ def load(path: str | PathLike[str]) -> Estimator:
 
     A file that is cut, damaged, foreign or from a newer release raises ValueError.
     """
-    try:
-        return _restored(read_entries(path), path)
-    except ModelFileError:
-        raise
-    except (*_MALFORMED, RecursionError) as error:
-        fault = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
-        raise ModelFileError(f"{path} is not a valid model: {fault}") from error
+    with reading(path, "model"):
+        entries = read_entries(path)
+        require(
+            "checkpoint" not in entries, "it is a checkpoint, so give it to the fit that wrote it"
+        )
+        return _restored(entries, path)

@@ -1,6 +1,7 @@
 """Learning to rank."""
 
 from collections.abc import Iterator
+from os import PathLike
 from typing import Any, ClassVar, Self
 
 from gpugbm.backends.protocol import Backend, Labels
@@ -71,6 +72,7 @@ class GBMRanker(RankerParameters, GBMEstimator):
         groups: Any = None,
         offset: Any = None,
         init_model: Any = None,
+        checkpoint: str | PathLike[str] | None = None,
     ) -> Self:
         """Train on rows in any order: y is each one's relevance, and `qid` names its query.
 
@@ -79,7 +81,7 @@ class GBMRanker(RankerParameters, GBMEstimator):
         data = training_set(
             X, y=y, qid=qid, sample_weight=sample_weight, offset=offset, groups=groups
         )
-        return self._fit(data, watched_sets(eval_set, eval_qid), init_model)
+        return self._fit(data, watched_sets(eval_set, eval_qid), init_model, checkpoint)
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """A score for each row. Within a query, the highest comes first."""

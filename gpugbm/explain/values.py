@@ -29,7 +29,7 @@ def column_values(schema: Schema, source: Source) -> tuple[np.ndarray, np.ndarra
     for index, position in enumerate(schema.positions_in(source, "the model")):
         column, encoding = _on_host(source.column(position)), schema.encodings.get(index)
         if isinstance(encoding, Categories):
-            encoding = Categories(encoding.kind, encoding.levels)
+            encoding = encoding.without_statistics()
         numbers[:, index] = shown[:, index] = conversion.encode_column(encoding, column)[0]
         if encoding is not None:
             numbers[:, index] += getattr(encoding, "origin", 0)

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpugbm.backends.growth import leaf_width
-from gpugbm.backends.prediction import Predictor
+from gpugbm.backends.prediction import table_scores
 from gpugbm.backends.protocol import Binned, Labels, Progress
-from gpugbm.backends.trainer import first_scores
+from gpugbm.backends.scores import first_scores
+from gpugbm.backends.shards import shard_of
 from gpugbm.compiler.arguments import Array
 from gpugbm.fitting.folds import Rows
 from gpugbm.fitting.preparation import (
@@ -22,8 +23,9 @@ from gpugbm.fitting.preparation import (
 from gpugbm.forest import Forest
 from gpugbm.params import SCALAR_LEAVES, VECTOR_LEAVES, Parameters, is_auto
 from gpugbm.tables.constraints import constraints_of
-from gpugbm.tables.encodings import Categories
+from gpugbm.tables.encodings import Categories, Moments
 from gpugbm.tables.matrix import Columns, Table
+from gpugbm.tables.pieces import Pieces
 from gpugbm.tables.schema import Schema, marked_columns
 
 
@@ -33,16 +35,22 @@ class Earlier(NamedTuple):
     parameters: Parameters
 
 
-def _has_same_statistics(first: Schema, second: Schema) -> bool:
-    def described(schema: Schema) -> list[object]:
-        return [
-            (index, one.levels, np.asarray(one.statistics).tolist())
-            if isinstance(one, Categories)
-            else (index, one)
-            for index, one in schema.encodings.items()
-        ]
+def _is_alike(first: Categories | Moments, second: Categories | Moments) -> bool:
+    """Statistics from another release may have other last digits."""
+    if not (isinstance(first, Categories) and isinstance(second, Categories)):
+        return first == second
+    if first.levels != second.levels or first.width != second.width:
+        return False
+    if first.statistics is None or second.statistics is None:
+        return first.statistics is second.statistics
+    sizes = abs(first.statistics).max(axis=1, keepdims=True)
+    return bool((abs(first.statistics - second.statistics) <= 1e-9 * sizes).all())
 
-    return first.names == second.names and described(first) == described(second)
+
+def _has_same_statistics(first: Schema, second: Schema) -> bool:
+    ours, theirs = first.encodings, second.encodings
+    is_alike = (_is_alike(one, theirs[index]) for index, one in ours.items())
+    return first.names == second.names and ours.keys() == theirs.keys() and all(is_alike)
 
 
 def _scores_so_far(task: Task, forest: Forest, table: Table, labels: Labels) -> Array:
@@ -50,7 +58,11 @@ def _scores_so_far(task: Task, forest: Forest, table: Table, labels: Labels) -> 
     backend, kept = task.backend, labels.kept_rows if len(labels.kept_rows) else slice(None)
     scores = backend.xp.zeros((table.shape[0], forest.n_outputs), np.float64)
     scores[kept] = first_scores(backend, task.objective, forest.base_scores.tolist(), labels).T
-    return backend.xp.ascontiguousarray(Predictor(backend, forest, table).scores(scores)[kept].T)
+    scores, shard = (
+        table_scores(backend, forest, table, scores),
+        shard_of(backend, table, labels.kept_rows),
+    )
+    return backend.xp.ascontiguousarray(shard.own(scores[kept]).T)
 
 
 def _tables(task: Task, schema: Schema, rows: Rows, first_share: float) -> tuple[Table, Table]:
@@ -65,9 +77,11 @@ def _tables(task: Task, schema: Schema, rows: Rows, first_share: float) -> tuple
     relearnt, out_of_fold = learn_schema(task, rows, first_share)
     if _has_same_statistics(relearnt, schema):
         return out_of_fold, out_of_fold
-    return table, Columns(
-        [one * 0 if index in hidden else one for index, one in enumerate(table.arrays)]
-    )
+
+    def hide(_: object, piece: Columns) -> Columns:
+        return Columns([one * 0 if k in hidden else one for k, one in enumerate(piece.arrays)])
+
+    return table, table.map(hide) if isinstance(table, Pieces) else hide(None, table)
 
 
 def _check_promises(task: Task, earlier: Earlier) -> None:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.protocol import Binned, Labels
+from gpugbm.backends.protocol import Binned, Labels, in_order
 from gpugbm.backends.trainer import Trainer
 from gpugbm.boosting import best_constant, rounds
-from gpugbm.callbacks import Round, progress_bar
+from gpugbm.callbacks import Round, is_stopped, progress_bar
 from gpugbm.fitting.folds import N_FOLDS, Rows
 from gpugbm.fitting.judging import chosen_metrics
 from gpugbm.fitting.plan import loss_of, make_plan
@@ -80,14 +80,14 @@ def _fold(
         backend, data._replace(folds=backend.to_device(trains)), objective, settings, start
     )
     test = backend.to_device(split.test)
-    scores = backend.xp.empty((task.n_outputs, len(test)), np.float64)
+    scores, picking = data.shard.picking(backend, trainer.scores, test)
     judged = Scored(
         scores, data.targets[test], None if data.weights is None else data.weights[test]
     )
     measures = [metric.bind(backend, objective, judged) for metric in metrics]
 
     def measure() -> list[float]:
-        scores[...] = trainer.scores[:, test]
+        in_order(picking)()
         return [one() for one in measures]
 
     return trainer, measure
@@ -110,8 +110,8 @@ def cross_validate(task: Task, folds: Any) -> CrossValidation:
         [metric.name for metric in metrics],
         parameters.early_stopping_rounds or math.inf,
     )
-    values, means, best = [], [], 0
-    with progress_bar(settings.n_estimators) as advance:
+    values, means, best, crew = [], [], 0, source.in_pieces().crew
+    with progress_bar(settings.n_estimators, crew.rank > 0) as advance:
         in_step = zip(
             *(rounds(trainer, settings.n_estimators) for trainer, _ in models), strict=True
         )
@@ -122,8 +122,7 @@ def cross_validate(task: Task, folds: Any) -> CrossValidation:
                 best = iteration
             advance()
             this = Round(iteration, {"cv": dict(zip(names, means[-1], strict=True))})
-            stops = [callback(this) for callback in parameters.callbacks or ()]
-            if any(stops) or iteration - best >= patience:
+            if is_stopped(parameters.callbacks or (), this, crew) or iteration - best >= patience:
                 break
     scores = dict(zip(names, np.stack(values, axis=1), strict=True))
     return CrossValidation(scores, best, means[best][-1])

@@ -1,20 +1,22 @@
 """From checked rows to a forest: prepare them, and then boost plainly or by the default recipe."""
 
+from dataclasses import replace
 from functools import cache, partial
 from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.prediction import Predictor
+from gpugbm.backends.prediction import labelled_scores, table_stages
 from gpugbm.backends.protocol import Backend, Binned, Labels
-from gpugbm.backends.trainer import add_offsets
 from gpugbm.boosting import best_constant
 from gpugbm.callbacks import progress_bar
 from gpugbm.fitting import recipe
 from gpugbm.fitting.continuation import Earlier, resume
 from gpugbm.fitting.folds import N_FOLDS, Rows, assign_folds
+from gpugbm.fitting.identity import identity_of
 from gpugbm.fitting.intervals import Calibration, Calibrator
+from gpugbm.fitting.journal import Journal, Store
 from gpugbm.fitting.judging import chosen_metrics, steady_loss
 from gpugbm.fitting.outcome import Outcome, OutOfSample, describe, out_of_sample
 from gpugbm.fitting.plan import Plan, loss_of, make_plan
@@ -51,9 +53,8 @@ def _replay(
     scores = problem.backend.xp.empty((forest.n_outputs, len(labels.targets)), np.float64)
     measures = problem.bind(Scored(scores, labels.targets, labels.weights))
     history: dict[str, list[float]] = {name: [] for name in measures}
-    for stage in Predictor(problem.backend, forest, table).staged_scores():
-        scores[...] = (stage[labels.kept_rows] if len(labels.kept_rows) else stage).T
-        add_offsets(scores, labels.offsets, problem.objective)
+    for stage in table_stages(problem.backend, forest, table):
+        scores[...] = labelled_scores(stage, labels, problem.objective)
         for name, measure in measures.items():
             history[name].append(measure())
     return history
@@ -94,62 +95,108 @@ def _calibration(
     )
 
 
-def fit_forest(task: Task, watched: list[Labelled], earlier: Earlier | None) -> Fitted:
-    backend, parameters, objective, n_outputs, (source, labels, *_) = task
-    automatic, patience = is_auto(parameters.n_estimators), parameters.early_stopping_rounds
-    metrics = chosen_metrics(task, is_judged=bool(automatic or patience or watched))
-    rows = task.rows()
-    plan = make_plan(parameters, rows, source, loss_of(parameters, objective, labels, n_outputs))
-    stops_on_watched = bool(watched) and patience is not None
-    holds_out = plan.n_members > 0 and not stops_on_watched
-    first_share = plan.holdout_share if holds_out else 1 / N_FOLDS
+class _Prepared(NamedTuple):
+    schema: Schema
+    data: Binned
+    rows: Rows
+    patience: int | None
 
+
+def _prepared(
+    task: Task, rows: Rows, plan: Plan, watched: list[Labelled], earlier: Earlier | None
+) -> _Prepared:
+    """The training rows' bins, with folds if some are to be held out."""
+    backend, parameters, patience = (
+        task.backend,
+        task.parameters,
+        task.parameters.early_stopping_rounds,
+    )
+    holds_out = plan.n_members > 0 and not (watched and patience)
+    first_share = plan.holdout_share if holds_out else 1 / N_FOLDS
     if earlier is None:
         schema, data = prepare(task, rows, first_share)
     else:
         schema, data = earlier.schema, resume(task, earlier, rows, first_share, watched)
-    if holds_out:
-        if rows.groups is None and not rows.in_time_order:
-            rows = rows._replace(groups=twin_groups(backend, data, schema))
-        data = _with_folds(backend, data, rows, plan)
-    if holds_out and data.folds is None:
-        if not is_auto(parameters.validation_fraction):
-            raise ValueError(f"validation_fraction={first_share} holds none of these rows out")
-        patience = None  # a handful of rows has none to spare
-    tables = [cache(partial(watched_table, backend, schema, *one)) for one in enumerate(watched)]
-    if not automatic or stops_on_watched or parameters.callbacks:
-        bins = map(partial(watched_bins, backend, data), watched, tables)
-        data = data._replace(watched=tuple(zip(bins, (one.labels for one in watched), strict=True)))
-    # The default recipe's finished forest is measured afterwards.
-    replayed = [table() for table in tables if automatic]
-    start = (
-        best_constant(backend, data, objective)
-        if earlier is None
-        else earlier.forest.base_scores.tolist()
-    )
+    if not holds_out:
+        return _Prepared(schema, data, rows, patience)
+    if rows.groups is None and not rows.in_time_order:
+        rows = rows._replace(groups=twin_groups(backend, data, schema))
+    data = _with_folds(backend, data, rows, plan)
+    if data.folds is None and not is_auto(parameters.validation_fraction):
+        raise ValueError(f"validation_fraction={first_share} holds none of these rows out")
+    return _Prepared(schema, data, rows, None if data.folds is None else patience)
 
-    with progress_bar(None if automatic else parameters.n_estimators) as advance:
-        steadies = automatic and holds_out and parameters.eval_metric is None and objective.loss
-        decider = Metric("steady", steady_loss) if steadies else metrics[-1]
-        callbacks, iterations = (
-            parameters.callbacks or (),
-            count(earlier.forest.n_rounds if earlier else 0),
-        )
-        problem = Problem(
-            backend, objective, metrics, decider, callbacks, advance, start, iterations
-        )
-        if not automatic:
-            result = run(problem, data, plan.trials[0], patience)
-            forest = joined([earlier.forest, result.forest]) if earlier else result.forest
-            return Fitted(
-                schema, forest, result.history, [describe(plan.trials[0], result, 1.0)], None
-            )
-        outcome = recipe.follow_recipe(problem, data, parameters, plan)
-    for index, (table, own) in enumerate(zip(replayed, watched, strict=True)):
-        outcome.history[watched_name(index)] = _replay(problem, outcome.forest, table, own.labels)
+
+def _plain_fit(
+    problem: Problem, prepared: _Prepared, settings: Parameters, earlier: Earlier | None
+) -> Fitted:
+    result = run(problem, prepared.data, settings, prepared.patience)
+    forest = joined([earlier.forest, result.forest]) if earlier else result.forest
+    return Fitted(prepared.schema, forest, result.history, [describe(settings, result, 1.0)], None)
+
+
+def _default_fit(
+    task: Task,
+    problem: Problem,
+    prepared: _Prepared,
+    plan: Plan,
+    watched: list[tuple[Table, Labels]],
+) -> Fitted:
+    """Its finished forest is measured on the watched rows afterwards."""
+    (schema, data, rows, _), parameters = prepared, task.parameters
+    stops_on_watched = bool(watched and parameters.early_stopping_rounds)
+    if (
+        plan.n_members
+        and not stops_on_watched
+        and parameters.eval_metric is None
+        and task.objective.loss
+    ):
+        problem = replace(problem, decider=Metric("steady", steady_loss))
+    outcome = recipe.follow_recipe(problem, data, parameters, plan)
+    for index, (table, labels) in enumerate(watched):
+        outcome.history[watched_name(index)] = _replay(problem, outcome.forest, table, labels)
     if stops_on_watched:
         outcome = _cut_at_best(problem, outcome, watched_name(len(watched) - 1))
-    kept = out_of_sample(problem, data, labels, outcome.judged)
+    kept = out_of_sample(problem, data, task.training.labels, outcome.judged)
     fitted = Fitted(schema, outcome.forest, outcome.history, outcome.recipe, kept)
-    last = (replayed[-1], watched[-1].labels) if stops_on_watched else None
+    last = watched[-1] if stops_on_watched else None
     return fitted._replace(calibration=_calibration(task, fitted, rows, last))
+
+
+def fit_forest(
+    task: Task, watched: list[Labelled], earlier: Earlier | None, store: Store | None
+) -> Fitted:
+    backend, parameters, objective, n_outputs, (source, labels, *_) = task
+    automatic, patience = is_auto(parameters.n_estimators), parameters.early_stopping_rounds
+    metrics = chosen_metrics(task, is_judged=bool(automatic or patience or watched))
+    rows, callbacks, before = (
+        task.rows(),
+        parameters.callbacks or (),
+        earlier.forest if earlier else None,
+    )
+    plan = make_plan(parameters, rows, source, loss_of(parameters, objective, labels, n_outputs))
+    prepared = _prepared(task, rows, plan, watched, earlier)
+    schema, data, crew, journal = prepared.schema, prepared.data, prepared.data.shard.crew, None
+    tables = [cache(partial(watched_table, backend, schema, *one)) for one in enumerate(watched)]
+    if not automatic or patience or callbacks:
+        sets = tuple(map(partial(watched_bins, backend, data), watched, tables))
+        prepared = prepared._replace(data=data._replace(watched=sets))
+    replayed = [
+        (table(), one.labels) for table, one in zip(tables, watched, strict=True) if automatic
+    ]
+    if store is not None:
+        identity = identity_of(task, rows.seed, schema, watched, before)
+        journal = Journal(store, identity, crew, callable(vars(parameters)["objective"]))
+    start = before.base_scores.tolist() if before else best_constant(backend, data, objective)
+    with progress_bar(None if automatic else parameters.n_estimators, crew.rank > 0) as advance:
+        judges, iterations = (metrics, metrics[-1]), count(before.n_rounds if before else 0)
+        problem = Problem(
+            backend, objective, *judges, callbacks, advance, start, iterations, journal=journal
+        )
+        if automatic:
+            fitted = _default_fit(task, problem, prepared, plan, replayed)
+        else:
+            fitted = _plain_fit(problem, prepared, plan.trials[0], earlier)
+    if journal:
+        journal.close()
+    return fitted

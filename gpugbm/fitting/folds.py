@@ -6,6 +6,7 @@ import numpy as np
 
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
+from gpugbm.compiler.primitives import to_float
 from gpugbm.maths.hashing import shuffled
 
 N_FOLDS = 5
@@ -57,6 +58,14 @@ def _keep_lone_classes(backend: Backend, folds: Array, classes: Array) -> Array:
     return backend.xp.where(lone, NEVER_HELD_OUT, folds).astype(np.uint8)
 
 
+def _deal(_: int, step: int, order: Array, classes: Array, share: float, folds: Array) -> None:
+    """With the classes end to end, every so-manyth row goes to fold 0. A class's first stays in."""
+    n_first, row = int(to_float(step + 1) * share), order[step]
+    fold = 0 if n_first > int(to_float(step) * share) else 1 + (step + 1 - n_first) % (N_FOLDS - 1)
+    is_first = step == 0 or classes[row] != classes[order[step - 1]]
+    folds[row] = NEVER_HELD_OUT if is_first else fold
+
+
 def assign_folds(backend: Backend, rows: Rows, first_share: float) -> Array:
     """A uint8 fold for each row. Fold 0 has `first_share` of them, and the others share the rest.
 
@@ -67,15 +76,9 @@ def assign_folds(backend: Backend, rows: Rows, first_share: float) -> Array:
     if n_places == 1 and rows.groups is not None:
         return xp.full(rows.n_rows, NEVER_HELD_OUT, np.uint8)
     if rows.classes is not None and rows.groups is None and not rows.in_time_order:
-        # With the classes end to end, deal out every so-manyth row.
-        order = xp.argsort(rows.classes.astype(np.int64) * n_places + places)
-        ranked, steps = rows.classes[order], xp.arange(n_places)
-        first = xp.floor((steps + 1) * first_share) > xp.floor(steps * first_share)
-        dealt = xp.where(first, 0, 1 + xp.cumsum(~first) % (N_FOLDS - 1))
-        dealt[0] = NEVER_HELD_OUT
-        dealt[xp.flatnonzero(ranked[1:] != ranked[:-1]) + 1] = NEVER_HELD_OUT
-        folds = xp.empty(n_places, np.uint8)
-        folds[order] = dealt.astype(np.uint8)
+        places += rows.classes.astype(np.int64) * n_places
+        folds, queue = xp.empty(n_places, np.uint8), (xp.argsort(places), rows.classes)
+        backend.each(_deal, (1, n_places), *queue, float(first_share), folds)()
         return folds
     n_first = min(max(round(n_places * first_share), 1), n_places - 1)
     later = 1 + (places - n_first) * (N_FOLDS - 1) // (n_places - n_first)

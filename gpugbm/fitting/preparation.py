@@ -1,13 +1,12 @@
 """From checked rows to bins: encode the columns, and bin the training and the watched rows."""
 
 from collections.abc import Callable
-from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpugbm.backends.binning import bin_like, bin_table
-from gpugbm.backends.protocol import Backend, Binned, Labels
+from gpugbm.backends.protocol import Backend, Binned, Labels, Watched
 from gpugbm.boosting import first_guess
 from gpugbm.compiler.arguments import Array
 from gpugbm.fitting.folds import Rows, assign_folds
@@ -15,11 +14,11 @@ from gpugbm.fitting.memo import Memo
 from gpugbm.fitting.supervision import supervision
 from gpugbm.objectives import Objective
 from gpugbm.params import Parameters, seed_of
-from gpugbm.tables.bins import Bins
 from gpugbm.tables.constraints import constraints_of
 from gpugbm.tables.matrix import Table
-from gpugbm.tables.schema import Schema, Transfer, fit_schema
+from gpugbm.tables.schema import Schema, Transfer, marked_columns
 from gpugbm.tables.sources import Source
+from gpugbm.tables.statistics import Supervision
 
 
 class Labelled(NamedTuple):
@@ -61,17 +60,18 @@ def encode(backend: Backend, schema: Schema, source: Source, owner: str = "the m
 def learn_schema(task: Task, rows: Rows, first_share: float) -> tuple[Schema, Table]:
     """Target statistics are taken across folds, and the first has `first_share` of the rows."""
     backend, (source, labels, *_) = task.backend, task.training
+    marked = marked_columns(source, task.parameters.categorical_features)
+    if (source.numbers is not None or source.holds_numbers) and not marked:
+        schema = Schema(source.n_columns, source.names, {})
+        return schema, encode(backend, schema, source)
+    from gpugbm.tables.learning import learn_encodings
 
-    @cache
-    def supervised() -> Any:
+    def supervised() -> Supervision:
         folds = assign_folds(backend, rows, first_share)
         return supervision(backend, task.objective, labels, folds, rows.n_classes)
 
-    marks, kept_rows = (
-        task.parameters.categorical_features,
-        partial(backend.to_host, labels.kept_rows),
-    )
-    return fit_schema(source, marks, kept_rows, supervised, transfer_for(backend, source))
+    kept_rows = backend.to_host(labels.kept_rows)
+    return learn_encodings(source, marked, kept_rows, supervised, transfer_for(backend, source))
 
 
 def bin_training(task: Task, schema: Schema, table: Table, seed: int) -> Binned:
@@ -124,8 +124,11 @@ def watched_table(backend: Backend, schema: Schema, index: int, watched: Labelle
 
 def watched_bins(
     backend: Backend, data: Binned, watched: Labelled, table: Callable[[], Table]
-) -> Bins:
-    def make() -> tuple[Any, Bins]:
-        return data.features, bin_like(backend, data, table(), watched.labels.kept_rows)
+) -> Watched:
+    def make() -> tuple[Any, ...]:
+        return data.features, *bin_like(backend, data, table(), watched.labels.kept_rows)
 
-    return watched.memo.recall(backend, "watched", lambda kept: kept[0] is data.features, make)[1]
+    _, bins, shard = watched.memo.recall(
+        backend, "watched", lambda kept: kept[0] is data.features, make
+    )
+    return Watched(bins, watched.labels, shard)

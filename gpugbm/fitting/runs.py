@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.protocol import Backend, Binned
+from gpugbm.backends.protocol import Backend, Binned, Step, in_order
+from gpugbm.backends.shards import ELSEWHERE
 from gpugbm.backends.trainer import Trainer
 from gpugbm.boosting import boost
-from gpugbm.callbacks import Round
+from gpugbm.callbacks import Round, is_stopped
 from gpugbm.compiler.arguments import Array
+from gpugbm.fitting.journal import Journal
 from gpugbm.forest import Forest
 from gpugbm.metrics import Metric, Scored
 from gpugbm.metrics.metric import Measure
@@ -39,6 +41,7 @@ class Problem:
     iterations: Iterator[int] = field(default_factory=count)  # numbers the rounds of all the runs
     phase: str = "plain"
     least_rounds: int = 1  # that early stopping keeps
+    journal: Journal | None = None
 
     def bind(self, rows: Scored) -> dict[str, Measure]:
         return {
@@ -63,17 +66,30 @@ def held_out_rows(backend: Backend, data: Binned) -> Array:
 
 
 def _gather_held_out(
-    output: int, index: int, rows: Array, folds: Array, scores: Array, out: Array
+    output: int, index: int, places: Array, folds: Array, scores: Array, out: Array
 ) -> None:
     """A row's score comes from the member that holds it out."""
-    out[output, index] = scores[folds[rows[index]] * len(out) + output, rows[index]]
+    place, own = places[index], folds[index] * len(out) + output
+    out[output, index] = 0.0 if place == ELSEWHERE else scores[own, place]
+
+
+def _held_out(backend: Backend, data: Binned, trainer: Trainer) -> tuple[Scored, list[Step]]:
+    assert data.folds is not None
+    xp, rows = backend.xp, held_out_rows(backend, data)
+    scores = xp.empty((len(trainer.scores) // data.n_members, len(rows)), np.float64)
+    gathering = data.shard.places(xp, rows), data.folds[rows], trainer.scores, scores
+    steps = [backend.each(_gather_held_out, scores.shape, *gathering)]
+    judged = Scored(
+        scores, data.targets[rows], None if data.weights is None else data.weights[rows]
+    )
+    return judged, steps + data.shard.combining(scores.view(np.int64))
 
 
 class _Monitor:
     def __init__(self, problem: Problem, data: Binned, patience: int | None) -> None:
         self._problem, self._data, self._patience = problem, data, patience
         self._measures: dict[str, dict[str, Measure]] = {}
-        self._gather: Callable[[], None] = lambda: None
+        self._gathering: list[Step] = []
         self._deciding: Scored | None = None
         self._decide: Measure | None = None  # if that is not the last of the measures
         self.history: History = {}
@@ -83,21 +99,14 @@ class _Monitor:
 
     def _attach(self, trainer: Trainer) -> None:
         problem, data, backend = self._problem, self._data, self._problem.backend
-        sets = {
-            watched_name(index): Scored(scores, labels.targets, labels.weights)
-            for index, (scores, (_, labels)) in enumerate(
-                zip(trainer.watched_scores, data.watched, strict=True)
-            )
-        }
+        sets = {}
+        for index, (_, labels, shard) in enumerate(data.watched):
+            scores, steps = shard.gathering(backend, trainer.watched_scores[index])
+            sets[watched_name(index)] = Scored(scores, labels.targets, labels.weights)
+            self._gathering += steps
         if data.folds is not None:
-            rows = held_out_rows(backend, data)
-            scores = backend.xp.empty(
-                (len(trainer.scores) // data.n_members, len(rows)), np.float64
-            )
-            gathering = rows, data.folds, trainer.scores, scores
-            self._gather = backend.each(_gather_held_out, scores.shape, *gathering)
-            weights = None if data.weights is None else data.weights[rows]
-            sets[HOLDOUT] = Scored(scores, data.targets[rows], weights)
+            sets[HOLDOUT], steps = _held_out(backend, data, trainer)
+            self._gathering += steps
         for name, self._deciding in sets.items():
             self._measures[name] = problem.bind(self._deciding)
             self.history[name] = {metric: [] for metric in self._measures[name]}
@@ -115,7 +124,7 @@ class _Monitor:
         self.round += 1
         if self.round == 0:
             self._attach(trainer)
-        self._gather()
+        in_order(self._gathering)()
         latest: dict[str, dict[str, float]] = {name: {} for name in self._measures}
         for name, measures in self._measures.items():
             for metric, measure in measures.items():
@@ -125,8 +134,9 @@ class _Monitor:
         if self._problem.phase == "refit":  # nothing is held out any more
             latest[HOLDOUT] = {metric.name: math.nan for metric in self._problem.metrics}
         this = Round(next(self._problem.iterations), latest, self._problem.phase)
-        stops = [callback(this) for callback in self._problem.callbacks]
-        self.halted = any(stops)
+        self.halted = is_stopped(self._problem.callbacks, this, self._data.shard.crew)
+        if self._problem.journal:
+            self._problem.journal.after_round(self.round + 1, trainer.forest)
         if self._patience is None:
             self.best_round = self.round
             return self.halted
@@ -136,7 +146,14 @@ class _Monitor:
 
 def run(problem: Problem, data: Binned, parameters: Parameters, patience: int | None) -> Run:
     """With a `patience`, stop once that many rounds have not improved on the best."""
-    monitor = _Monitor(problem, data, patience)
-    forest = boost(problem.backend, data, problem.objective, parameters, monitor, problem.start)
+    monitor, journal, objective = (
+        _Monitor(problem, data, patience),
+        problem.journal,
+        problem.objective,
+    )
+    done = journal.begin_run(data, objective, parameters, problem.start) if journal else None
+    forest = boost(problem.backend, data, objective, parameters, monitor, problem.start, done)
+    if journal:
+        journal.end_run(forest)
     forest = forest.first_rounds(monitor.best_round + 1)
     return Run(forest, monitor.history, monitor.judged, monitor.halted)

@@ -8,6 +8,7 @@ from scipy import sparse
 from gpugbm.backends.binning import bin_table
 from gpugbm.backends.prediction import Predictor
 from gpugbm.backends.protocol import Backend, Labels
+from gpugbm.backends.rows import fetched_rows
 from gpugbm.compiler.arguments import Array
 from gpugbm.fitting.folds import N_FOLDS, Rows, assign_folds
 from gpugbm.fitting.runs import Problem, run
@@ -15,7 +16,8 @@ from gpugbm.forest import LEAF, Forest, blend
 from gpugbm.metrics import metrics_named
 from gpugbm.objectives import SQUARED_ERROR
 from gpugbm.params import Parameters, resolved
-from gpugbm.tables.matrix import Columns, Table, first_array, is_sparse, sparse_columns
+from gpugbm.tables.matrix import Columns, Table, first_array, is_sparse, rows_of, sparse_columns
+from gpugbm.tables.pieces import Pieces
 from gpugbm.tables.schema import Schema
 
 MOST_FEATURES, MAX_BIN = 32, 63
@@ -52,21 +54,30 @@ def spread_levels(schema: Schema, features: np.ndarray) -> dict[int, int]:
     return {index: levels[one] for index, one in enumerate(features.tolist()) if one in levels}
 
 
+def _chosen(table: Table, features: np.ndarray) -> Table:
+    if is_sparse(table):
+        return sparse_columns(table, features)
+    columns = table.arrays if isinstance(table, Columns) else table.T
+    return Columns([columns[one] for one in features.tolist()])
+
+
 def spread_table(
     backend: Backend, table: Table, features: np.ndarray, hints: Array, rows: Array | None = None
 ) -> Table:
     """Some features of some rows, and then the columns of `hints`, which has only those rows."""
-    stays = is_sparse(table) or isinstance(first_array(table), np.ndarray)
+    if not len(features):
+        table, rows = Columns([]), None
+    elif isinstance(table, Pieces) and rows is not None:
+        pieces = table.map(lambda _, piece: _chosen(piece, features), len(features))
+        table, rows = _chosen(fetched_rows(backend, pieces, rows), np.arange(len(features))), None
+    else:
+        table = _chosen(table, features)
+    stays = not len(features) or is_sparse(table) or isinstance(first_array(table), np.ndarray)
     beside = backend.to_host if stays else backend.to_device
-    hints, some = beside(hints), slice(None) if rows is None else beside(rows)
+    hints, table = beside(hints), table if rows is None else rows_of(table, beside(rows))
     if is_sparse(table):
-        parts = sparse_columns(table if rows is None else table[some], features), hints
-        return sparse.hstack(list(map(sparse.csr_array, parts)), "csr").sorted_indices()
-    columns = [
-        table.arrays[one][some] if isinstance(table, Columns) else table[:, one][some]
-        for one in features.tolist()
-    ]
-    return Columns(columns + [hints[:, index] for index in range(hints.shape[1])])
+        return sparse.hstack(list(map(sparse.csr_array, (table, hints))), "csr").sorted_indices()
+    return Columns(table.arrays + [hints[:, index] for index in range(hints.shape[1])])
 
 
 class Spread(NamedTuple):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gpugbm.backends.protocol import Backend, Labels
-from gpugbm.backends.trainer import first_scores
+from gpugbm.backends.scores import first_scores
 from gpugbm.boosting import first_guess
 from gpugbm.compiler.arguments import Array
 from gpugbm.maths.fixed_point import exact_sum

@@ -30,9 +30,10 @@ def twin_groups(backend: Backend, data: Binned, schema: Schema) -> Array | None:
     features = np.setdiff1d(data.features.columns, schema.target_features())
     if (data.features.n_bins[features] > FINE_BINS).sum() < LEAST_FINE_FEATURES:
         return None
-    xp, n_rows = backend.xp, len(data.targets)
-    hashes = xp.empty(n_rows, np.int64)
-    backend.each(_hash_row, (1, n_rows), data.bins, backend.to_device(features), hashes)()
+    xp, n_rows = backend.xp, data.shard.n_rows
+    hashes = xp.empty(data.shard.n_own, np.int64)
+    backend.each(_hash_row, (1, len(hashes)), data.bins, backend.to_device(features), hashes)()
+    hashes = data.shard.gathered(backend, hashes)
     ordered = xp.sort(hashes)
     repeats = ordered[1:] == ordered[:-1]
     if int(repeats.sum()) < LEAST_SHARE_OF_COPIES * n_rows:

@@ -5,6 +5,8 @@ import json
 import os
 import struct
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from gpugbm.formats.atomic import replacing
@@ -16,6 +18,7 @@ VERSION = 1
 # Every version keeps this header, so that a newer file can be told from a damaged one.
 _HEADER = struct.Struct("<8sI32s")
 _FASTEST = 1
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, zlib.error)
 
 
 class ModelFileError(ValueError):
@@ -66,3 +69,15 @@ def read_entries(path: str | os.PathLike[str]) -> dict[str, Any]:
     end = content.index(b"\n")
     heap = memoryview(content)[end + 1 :]
     return {name: decode(value, heap) for name, value in json.loads(content[:end]).items()}
+
+
+@contextmanager
+def reading(path: str | os.PathLike[str], kind: str) -> Iterator[None]:
+    """Names the file when its content has the wrong form, under a right checksum."""
+    try:
+        yield
+    except ModelFileError:
+        raise
+    except (*_MALFORMED, RecursionError) as error:
+        fault = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
+        raise ModelFileError(f"{path} is not a valid {kind}: {fault}") from error

@@ -56,6 +56,14 @@ class Scales(NamedTuple):
     limbs: int  # 16-bit pieces in the largest search value
 
 
+class Unrounded(NamedTuple):
+    """One tree's rows."""
+
+    derivatives: Array
+    numbers: Array  # see `row_number`
+    scales: Scales
+
+
 def fine_bits(n_rows: int) -> int:
     return min(48, 62 - (n_rows - 1).bit_length())
 
@@ -94,8 +102,14 @@ def _noise(bits: int) -> float:
     return (to_float(bits & 0xFFFF) - 32767.5) * (1 / 65536)
 
 
-def search_units(derivatives: Array, row: int, scales: Scales) -> Sums:
-    values, bits = derivatives[row], dither_bits(scales.salt, row)
+def row_number(numbers: Array, row: int) -> int:
+    """A row's number among all the workers' rows, which is what random draws depend on."""
+    return numbers[row] if len(numbers) else row
+
+
+def search_units(rows: Unrounded, row: int) -> Sums:
+    values, scales = rows.derivatives[row], rows.scales
+    bits = dither_bits(scales.salt, row_number(rows.numbers, row))
     return Sums(
         nearest_integer(values.gradient * scales.gradient + scales.dither * _noise(bits)),
         nearest_integer(values.hessian * scales.hessian + scales.dither * _noise(bits >> 16)),
@@ -129,12 +143,12 @@ def narrow_units(entry: int) -> Sums:
     return Sums(((entry >> 16 & 0xFFFF) ^ NARROW_LIMIT) - NARROW_LIMIT, entry & 0xFFFF)
 
 
-def entry_units(entry: int, derivatives: Array, scales: Scales) -> Sums:
+def entry_units(entry: int, rows: Unrounded) -> Sums:
     if not is_wide(entry):
         return narrow_units(entry)
-    if scales.dither == 0.0:  # the two scales are one, and the hash is not needed
-        return fine_units(derivatives[entry_row(entry)], scales)
-    return search_units(derivatives, entry_row(entry), scales)
+    if rows.scales.dither == 0.0:  # the two scales are one, and the hash is not needed
+        return fine_units(rows.derivatives[entry_row(entry)], rows.scales)
+    return search_units(rows, entry_row(entry))
 
 
 def exact_sum(values: Array) -> float:

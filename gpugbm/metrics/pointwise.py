@@ -54,7 +54,7 @@ def row_losses(
     factors = backend.to_device(np.array(shares or [1 / objective.n_targets] * objective.n_targets))
     arrays = rows.scores, by_columns(backend, rows.targets), weights, factors
     losses = xp.empty(n_rows, np.float64)
-    constants = constants_of(backend, objective, rows)
+    constants = constants_of(backend, objective, rows, rows.targets)
     weigh = backend.each(_weigh_row, (1, n_rows), loss, arrays, constants, losses)
 
     def updated() -> Array:

@@ -120,7 +120,10 @@ def _steps(
 def custom(function: Any, base: Objective) -> Objective:
     """`base` gives all else: the labels, the start, the link and the metrics."""
     return base._replace(
-        derivatives=given_derivatives, together=partial(_steps, function, base), useful_shift=1000
+        derivatives=given_derivatives,
+        together=partial(_steps, function, base),
+        within_queries=False,
+        useful_shift=1000,
     )
 
 

@@ -43,7 +43,7 @@ class Device(Protocol):
 
 
 class Together(NamedTuple):
-    """All the training rows, for a loss that does not take them one at a time."""
+    """The training rows, or some whole queries, for a loss that does not take one at a time."""
 
     scores: Array  # (members * outputs, rows)
     targets: Array
@@ -52,6 +52,7 @@ class Together(NamedTuple):
     n_members: int
     rounds: Array  # the first element is the number of rounds done, or -1 in seeking a start
     out: Array  # Derivatives, shaped like the scores. The rows' weights are applied afterwards.
+    among: tuple[Array, int] | None = None  # if only some: their numbers, and how many there are
 
 
 class Domain(NamedTuple):
@@ -71,7 +72,7 @@ def independent_outputs(summary: Summary, score: float) -> Summary:
 
 def by_columns(device: Device, targets: Array) -> Array:
     """Targets as kernels read them: (columns, rows)."""
-    return device.xp.ascontiguousarray(targets.reshape(len(targets), -1).T)
+    return device.xp.ascontiguousarray(targets.T if targets.ndim > 1 else targets[None])
 
 
 def no_start(targets: Array, weights: Array | None) -> list[float]:
@@ -108,11 +109,12 @@ class Objective(NamedTuple):
     constants: Callable[[Array, Array | None], list[float]] = lambda targets, weights: []
     # (targets, weights or None) -> a row's hessian, roughly, for penalties left at "auto".
     typical_hessian: Callable[[Array, Array | None], float] = lambda targets, weights: 1.0
-    # (output, draw, scores, targets, constants), for each of SURVEY_ROWS draws before each round.
-    # It may update the constants.
+    # (output, draw, scores, targets, constants), for each of a sample of SURVEY_ROWS rows before
+    # each round. It may update the constants.
     survey: Callable[[int, int, Array, Array, Array], None] | None = None
     # In place of `derivatives`: the steps that work out every row's, to be run in each round.
     together: Callable[[Device, Together], list[Callable[[], None]]] | None = None
+    within_queries: bool = False  # `together` needs no rows but those of a row's own query
     domain: Domain | None = None
     # What the columns of 2-D targets are: QUERIES, BOUNDS, or else `n_targets` separate targets.
     # The compiled functions get the first column, or their own of the separate ones. Each row's

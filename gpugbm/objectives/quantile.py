@@ -31,18 +31,13 @@ def weighted_quantiles(
     return [0.5 * value_past(mass < mark) + 0.5 * value_past(mass <= mark) for mark in marks]
 
 
-def _sampled_distance(scores: Array, targets: Array, draw: int) -> float:
-    row = (2 * draw + 1) * len(targets) // (2 * SURVEY_ROWS)
-    return abs(scores[row] - targets[row])
-
-
 def _set_kink_width(
     output: int, draw: int, scores: Array, targets: Array, constants: Array
 ) -> None:
     """A small part of a large residual. The constants are the levels, and then these widths."""
-    own, rank = _sampled_distance(scores[output], targets, draw), 0
+    own, rank = abs(scores[output, draw] - targets[draw]), 0
     for other in range(SURVEY_ROWS):
-        distance = _sampled_distance(scores[output], targets, other)
+        distance = abs(scores[output, other] - targets[other])
         rank += int(distance < own) + int((distance == own) & (other < draw))
     if rank == SURVEY_ROWS * 7 // 8:
         constants[len(constants) // 2 + output] = max(KINK_SHARE * own, 1e-300)

@@ -12,6 +12,7 @@ import numpy as np
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import to_float
 from gpugbm.maths.elementary import exp, log
+from gpugbm.maths.fixed_point import row_number
 from gpugbm.maths.hashing import shuffled
 from gpugbm.maths.keys import key_of
 from gpugbm.objectives.objective import Device
@@ -28,18 +29,19 @@ class Queries(NamedTuple):
     level_bits: int
 
 
-def _write_shuffled_key(_: int, row: int, keys: Array) -> None:
-    keys[row] = keys[row] * len(keys) + shuffled(0, row, len(keys))
+def _write_shuffled_key(_: int, row: int, keys: Array, numbers: Array, n_all: int) -> None:
+    keys[row] = keys[row] * n_all + shuffled(0, row_number(numbers, row), n_all)
 
 
 def _write_discount(_: int, rank: int, discounts: Array) -> None:
     discounts[rank] = LOG_2 / log(to_float(rank + 2))
 
 
-def make_queries(device: Device, targets: Array) -> Queries:
+def make_queries(device: Device, targets: Array, among: tuple[Array, int] | None = None) -> Queries:
+    """`among` is as in `Together`: a query is ordered alike, whatever others are with it."""
     xp, n_rows, numbers = device.xp, len(targets), targets[:, 1].astype(np.int64)
-    keys = numbers.copy()
-    device.each(_write_shuffled_key, (1, n_rows), keys)()
+    keys, among = numbers.copy(), among or (xp.empty(0, np.int64), n_rows)
+    device.each(_write_shuffled_key, (1, n_rows), keys, *among)()
     rows = xp.argsort(keys)
     is_first = xp.concatenate([xp.ones(1, np.bool_), numbers[rows[1:]] != numbers[rows[:-1]]])
     starts = xp.concatenate([xp.flatnonzero(is_first), xp.full(1, n_rows)])
@@ -47,7 +49,7 @@ def make_queries(device: Device, targets: Array) -> Queries:
     device.each(_write_discount, (1, len(discounts)), discounts)()
     relevance = xp.ascontiguousarray(targets[:, 0])
     return Queries(
-        starts, xp.cumsum(is_first) - 1, rows, relevance, discounts, 63 - n_rows.bit_length()
+        starts, xp.cumsum(is_first) - 1, rows, relevance, discounts, 63 - among[1].bit_length()
     )
 
 

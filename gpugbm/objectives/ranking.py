@@ -93,7 +93,11 @@ def _finish_query(member: int, query: int, ranked: Ranked, out: Array) -> None:
 
 
 def _steps(by_ndcg: bool, depth: int, device: Device, rows: Together) -> list[Callable[[], None]]:
-    xp, queries, shape = device.xp, make_queries(device, rows.targets), rows.scores.shape
+    xp, queries, shape = (
+        device.xp,
+        make_queries(device, rows.targets, rows.among),
+        rows.scores.shape,
+    )
     planes = xp.empty((shape[0], N_PLANES, shape[1]), np.float64)
     ranked = Ranked(queries, xp.empty(shape, np.int64), xp.empty(shape, np.int32), planes, depth)
     gains = normalised_gains(device, queries, depth) if by_ndcg else queries.relevance
@@ -112,6 +116,7 @@ RANKING = Objective(
     typical_hessian=lambda targets, weights: TYPICAL_HESSIAN,
     domain=Domain("at least 0", lambda relevance: relevance >= 0),
     labels=QUERIES,
+    within_queries=True,
     only_orders=True,
 )
 

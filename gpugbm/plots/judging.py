@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpugbm.backends.cpu import CpuBackend
-from gpugbm.backends.trainer import add_offsets
+from gpugbm.backends.scores import add_offsets
 from gpugbm.devices import on_host
 from gpugbm.estimators.base import GBMEstimator
 from gpugbm.estimators.dataset import Dataset

@@ -1,5 +1,6 @@
 """How a column that is not plain numbers becomes features."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -79,35 +80,32 @@ class Categories:
         """The Python type whose text is a level's name."""
         return {TEXT: str, CODES: int}.get(self.kind)
 
+    def without_statistics(self) -> "Categories":
+        """The one feature is then the code."""
+        return Categories(self.kind, self.levels)
+
     def features_of(self, name: str | None) -> list[float]:
         code = self._codes.get(name, 0)
         return [float(code)] if self.statistics is None else self.statistics[:, code].tolist()
 
 
-def choose_levels(names: list[str | None], positions: np.ndarray) -> list[str]:
+def choose_levels(counts: Counter[str], n_rows: int) -> list[str]:
     """The levels worth a code. One that is seen once is not, in a column of many or of IDs."""
-    counts: dict[str, int] = {}
-    for name, count in zip(
-        names, np.bincount(positions, minlength=len(names)).tolist(), strict=False
-    ):
-        if name and count:
-            counts[name] = counts.get(name, 0) + count
     repeated = [name for name, count in counts.items() if count > 1]
     singles = len(counts) - len(repeated)
-    like_ids = len(counts) > MAX_SET_LEVELS or singles > max(len(positions) / 2, 10)
+    like_ids = len(counts) > MAX_SET_LEVELS or singles > max(n_rows / 2, 10)
     return sorted(repeated if like_ids else counts)
 
 
-def common_blocks(codes: np.ndarray, n_codes: int) -> np.ndarray:
+def common_blocks(counts: np.ndarray) -> np.ndarray:
     """(blocks, codes): the commonest levels, numbered from 1 in blocks small enough for sets.
 
     A level's mean target says nothing of its interactions, and may drown in other columns' effects.
     """
-    counts = np.bincount(codes, minlength=n_codes)[1:]
     order = np.argsort(-counts, kind="stable")[: MOST_BLOCKS * MAX_SET_LEVELS]
     common = 1 + order[counts[order] >= LEAST_BLOCK_LEVEL_ROWS]
     blocks, numbers = np.divmod(np.arange(len(common)), MAX_SET_LEVELS)
-    table = np.zeros((-(-len(common) // MAX_SET_LEVELS), n_codes))
+    table = np.zeros((-(-len(common) // MAX_SET_LEVELS), len(counts) + 1))
     table[blocks, common] = numbers + 1
     return table
 
@@ -132,10 +130,19 @@ class Moments:
         return [(whole - self.origin) + fraction, *parts]
 
 
-def choose_parts(local_seconds: np.ndarray) -> tuple[str, ...]:
-    span = np.ptp(local_seconds) / DAY if len(local_seconds) else 0
+def calendar_extremes(local_seconds: np.ndarray) -> np.ndarray:
+    """(2, 1 + parts): the least and the greatest of some times, and of each of their parts.
+
+    The extremes of several sets of times are those of the sets' own, stacked.
+    """
+    every = local_seconds, *(part(local_seconds) for part, _ in CALENDAR.values())
+    return np.array([(one.min(), one.max()) for one in every]).T
+
+
+def choose_parts(extremes: np.ndarray) -> tuple[str, ...]:
+    span, *ranges = np.ptp(extremes, axis=0)
     return tuple(
         name
-        for name, (part, days) in CALENDAR.items()
-        if span >= days and np.ptp(part(local_seconds))
+        for (name, (_, days)), varies in zip(CALENDAR.items(), ranges, strict=True)
+        if span / DAY >= days and varies
     )

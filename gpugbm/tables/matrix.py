@@ -55,7 +55,7 @@ def moved(table: Table, move: Callable[[Array], Array]) -> Table:
     return table if is_sparse(table) else move(table)
 
 
-def rows_of(table: Table, rows: slice) -> Table:
+def rows_of(table: Table, rows: slice | Array) -> Table:
     return table[rows] if is_sparse(table) else moved(table, lambda array: array[rows])
 
 

@@ -12,9 +12,8 @@ import numpy as np
 
 from gpugbm.compiler.arguments import Array
 from gpugbm.tables.encodings import Categories, Moments
-from gpugbm.tables.matrix import Columns, Table, is_sparse
+from gpugbm.tables.matrix import Columns, Table
 from gpugbm.tables.sources import Source
-from gpugbm.tables.statistics import Supervision
 
 
 class Transfer(NamedTuple):
@@ -25,16 +24,16 @@ class Transfer(NamedTuple):
 
 
 @contextmanager
-def _naming(names: list[str] | None, index: int) -> Iterator[None]:
+def naming(labels: list[Any] | None, index: int) -> Iterator[None]:
+    """Says which column an error is about."""
+    column = f"column {str(labels[index]) if labels else index!r}"
     try:
         yield
     except OverflowError:
-        raise ValueError(
-            f"column {names[index] if names else index!r} has a number too large for a float"
-        ) from None
+        raise ValueError(f"{column} has a number too large for a float") from None
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"column {names[index] if names else index!r} {error}") from None
+        raise kind(f"{column} {error}") from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +41,10 @@ class Schema:
     n_columns: int
     names: list[str] | None
     encodings: dict[int, Categories | Moments]  # a column that is not here holds numbers
+
+    @property
+    def n_features(self) -> int:
+        return self.n_columns + sum(one.width - 1 for one in self.encodings.values())
 
     def column_names(self) -> list[str]:
         return self.names or [f"x{index}" for index in range(self.n_columns)]
@@ -96,6 +99,10 @@ class Schema:
     def encode(self, source: Source, transfer: Transfer, owner: str) -> Table:
         """The features of a table. Columns are matched by name where both sides have names."""
         positions = self.positions_in(source, owner)
+        if source.pieces is not None:
+            return source.pieces.map(
+                lambda _, piece: self.encode(piece, transfer, owner), self.n_features
+            )
         if source.numbers is not None and not self.encodings:
             return source.numbers
         from gpugbm.tables.conversion import encode_column
@@ -106,7 +113,7 @@ class Schema:
             if source.numbers is not None and encoding is None:
                 features.append(column)
                 continue
-            with _naming(self.names, index):
+            with naming(self.names, index):
                 features += map(transfer.back, encode_column(encoding, transfer.to_host(column)))
         return Columns(features)
 
@@ -129,36 +136,6 @@ def marked_columns(source: Source, marks: Any) -> set[int]:
     marked = {
         column_position(names, source.n_columns, mark, "categorical_features") for mark in marks
     }
-    if marks and is_sparse(source.numbers):
+    if marks and source.n_stored is not None:
         raise ValueError("categorical_features cannot be used with a sparse X: one-hot encode them")
     return marked
-
-
-def fit_schema(
-    source: Source,
-    marks: Any,
-    kept_rows: Callable[[], np.ndarray],
-    supervision: Callable[[], Supervision],
-    transfer: Transfer,
-) -> tuple[Schema, Table]:
-    """A table's schema, and its features for training. The callables are asked only at need."""
-    marked = marked_columns(source, marks)
-    if source.numbers is not None and not marked:
-        return Schema(source.n_columns, None, {}), source.numbers
-    from gpugbm.tables.conversion import fit_column
-
-    rows, names = kept_rows(), source.names
-    kept, encodings, features = rows if len(rows) else slice(None), {}, []
-    for index in range(source.n_columns):
-        column = source.column(index)
-        if source.numbers is not None and index not in marked:
-            features.append(column)
-            continue
-        with _naming(names, index):
-            encoding, made = fit_column(
-                transfer.to_host(column), index in marked, kept, supervision
-            )
-        features += map(transfer.back, made)
-        if encoding is not None:
-            encodings[index] = encoding
-    return Schema(source.n_columns, names, encodings), Columns(features)

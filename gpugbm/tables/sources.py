@@ -12,6 +12,7 @@ from scipy import sparse
 from gpugbm.maths.splits import BYTE_BINS
 from gpugbm.params import MAX_COLUMNS, MAX_ROWS
 from gpugbm.tables.matrix import Table, is_sparse, readable
+from gpugbm.tables.pieces import Pieces, pieces_of
 
 SPARSE_CELL_COST = 4  # in dense cells
 ROW_CELLS, COLUMN_CELLS = 16, 40  # the upkeep of a row in a tree, and of a column in a node
@@ -26,15 +27,27 @@ class Source(NamedTuple):
     numbers: Table | None  # the whole, if it is one array of numbers
     column: Callable[[int], Any]  # a 1-D NumPy or CuPy array, or a narwhals Series
     card: int | None = None  # the GPU that it is on
+    pieces: Pieces | None = None  # of sources, in place of `numbers` and `column`
+    holds_numbers: bool = False  # known to hold nothing else
 
     @property
     def names(self) -> list[str] | None:
         return None if self.labels is None else list(map(str, self.labels))
 
+    @property
+    def n_stored(self) -> int | None:
+        """Cells, if it is sparse."""
+        if self.pieces is not None:
+            return self.pieces.n_stored
+        return self.numbers.nnz if self.numbers is not None and is_sparse(self.numbers) else None
+
+    def in_pieces(self) -> Pieces:
+        return self.pieces or pieces_of(self, (self.n_rows, self.n_columns))
+
     def cell_count(self) -> int:
         """Of a dense table that takes as long to go through."""
-        if self.numbers is not None and is_sparse(self.numbers):
-            return SPARSE_CELL_COST * self.numbers.nnz + self.n_rows
+        if (n_stored := self.n_stored) is not None:
+            return SPARSE_CELL_COST * n_stored + self.n_rows
         return self.n_rows * self.n_columns
 
     def tree_work(self, n_rows: int) -> int:
@@ -45,7 +58,7 @@ class Source(NamedTuple):
         return cells + ROW_CELLS * n_rows + searched * min(n_rows // 10, SEARCHED_NODES)
 
 
-def _check_shape(shape: tuple[int, ...]) -> None:
+def check_shape(shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         raise ValueError(
             f"X must have the shape (rows, features), not {shape}. Reshape your data with "
@@ -60,7 +73,7 @@ def _check_shape(shape: tuple[int, ...]) -> None:
 
 
 def _named_source(n_rows: int, labels: list[Any], column_named: Callable[[Any], Any]) -> Source:
-    _check_shape((n_rows, len(labels)))
+    check_shape((n_rows, len(labels)))
     name, count = Counter(map(str, labels)).most_common(1)[0]
     if count > 1:
         raise ValueError(f"X has {count} columns named {name!r}: names must be unique")
@@ -79,7 +92,7 @@ def _column_reader(frame: nw.DataFrame) -> Callable[[Any], Any]:
 
 def _sparse_source(table: Any) -> Source:
     """CSR with each non-zero cell once and in order, however the matrix was stored."""
-    _check_shape(table.shape)
+    check_shape(table.shape)
     table = table.tocsr()
     if not (table.has_canonical_format and table.data.all()):
         table = table.copy()
@@ -126,7 +139,7 @@ def open_source(X: Any, card: int | None) -> Source:
         raise ValueError("Complex data not supported in X")
     if sparse.issparse(array):
         return _sparse_source(array)
-    _check_shape(array.shape)
+    check_shape(array.shape)
     numbers = readable(array) if array.dtype.kind in "biuf" else None
     cells = array if numbers is None else numbers
     return Source(len(array), array.shape[1], None, numbers, lambda index: cells[:, index], card)

@@ -4,13 +4,19 @@ A training row's statistic comes from the rows of the other folds, never from it
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from gpugbm.maths.elementary import power_of_two
+from gpugbm.maths.fixed_point import exact_sum
+
 # The commonest classes get a statistic each. The rest are numbered, and each bit gets one.
 MOST_CLASSES = 8
 LEAST_EVIDENCE = 2.0  # standard errors; with less, the levels are taken to be alike
+EVERY_ROW = slice(None)
 
 
 class Supervision(NamedTuple):
@@ -22,18 +28,21 @@ class Supervision(NamedTuple):
     n_classes: int  # 0 for a quantity
 
 
-def _responses(rows: Supervision) -> list[np.ndarray]:
-    if rows.n_classes == 0:
-        return list(rows.targets.reshape(len(rows.targets), -1).T)
+def _responses(rows: Supervision) -> list[Callable[[slice], np.ndarray]]:
+    """Each gives a quantity to take statistics of, for some rows."""
+    if rows.n_classes <= 2:
+        return [one.__getitem__ for one in rows.targets.reshape(len(rows.targets), -1).T]
     sizes = np.bincount(rows.targets.astype(np.int64), minlength=rows.n_classes)
-    if rows.n_classes == 2:
-        return [rows.targets]
-    ranks = np.argsort(-sizes, kind="stable").argsort()[rows.targets.astype(np.int64)]
-    members = [ranks == rank for rank in range(min(rows.n_classes, MOST_CLASSES))]
+    ranks = np.argsort(-sizes, kind="stable").argsort()
+    by_class = [ranks == rank for rank in range(min(rows.n_classes, MOST_CLASSES))]
     n_rare = max(rows.n_classes - MOST_CLASSES, 0)
     rare_numbers = np.maximum(ranks - MOST_CLASSES + 1, 0)
-    members += [rare_numbers >> bit & 1 for bit in range(n_rare.bit_length())]
-    return [member.astype(np.float64) for member in members]
+    by_class += [rare_numbers >> bit & 1 for bit in range(n_rare.bit_length())]
+
+    def look_up(values: np.ndarray, some: slice) -> np.ndarray:
+        return values[rows.targets[some].astype(np.int64)]
+
+    return [partial(look_up, values.astype(np.float64)) for values in by_class]
 
 
 def _total(values: np.ndarray) -> float:
@@ -41,38 +50,69 @@ def _total(values: np.ndarray) -> float:
     return float(np.cumsum(values)[-1])
 
 
-def _shrinkage(codes: np.ndarray, excess: np.ndarray, weights: np.ndarray) -> float:
-    """Variance within levels over variance between them: the weight that the mean deserves."""
-    mass, sums = np.bincount(codes, weights), np.bincount(codes, weights * excess)
-    present = mass > 0
-    n_levels, between = int(present.sum()), _total(sums[present] ** 2 / mass[present])
-    within = max(_total(weights * excess * excess) - between, 0.0) / max(len(codes) - n_levels, 1)
-    signal = between - (n_levels - 1) * within
-    if signal <= LEAST_EVIDENCE * math.sqrt(2 * n_levels) * within:
-        return math.inf
-    return max(within * _total(mass) / signal, 0.01)
+def _by_fold(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From (codes, folds): each code's total, and for each fold the total of the other folds."""
+    padded = np.pad(sums, ((0, 0), (1, 1)))
+    before, after = np.cumsum(padded, axis=1), np.cumsum(padded[:, ::-1], axis=1)[:, ::-1]
+    return before[:, -1], before[:, :-2] + after[:, 2:]
 
 
-def target_statistics(
-    codes: np.ndarray, n_codes: int, rows: Supervision
-) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The table (statistics, codes) for prediction, and each statistic of the training rows."""
-    n_folds = int(rows.folds.max()) + 1
-    cells = codes.astype(np.int64) * n_folds + rows.folds
+class Evidence:
+    """Sums by code and fold, of the weights and of each response's weighted excess over its mean.
 
-    def by_fold(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each code's total, and for each fold the total of the other folds."""
-        sums = np.bincount(cells, values, n_codes * n_folds).reshape(n_codes, n_folds)
-        padded = np.pad(sums, ((0, 0), (1, 1)))
-        before, after = np.cumsum(padded, axis=1), np.cumsum(padded[:, ::-1], axis=1)[:, ::-1]
-        return before[:, -1], before[:, :-2] + after[:, 2:]
+    They are kept in two *limbs* of whole numbers, so the pieces of a table add up exactly.
+    """
 
-    mass, other_mass = by_fold(rows.weights)
-    table, training = [], []
-    for response in _responses(rows):
-        excess = response - _total(rows.weights * response) / _total(rows.weights)
-        shrinkage = _shrinkage(codes, excess, rows.weights)
-        sums, other_sums = by_fold(rows.weights * excess)
-        table.append(sums / (mass + shrinkage) + 0.0)
-        training.append((other_sums / (other_mass + shrinkage)).ravel()[cells])
-    return np.array(table), training
+    def __init__(self, rows: Supervision) -> None:
+        self.folds, self._weights, self._responses = rows.folds, rows.weights, _responses(rows)
+        self._n_folds, self._bits = int(rows.folds.max()) + 1, 52 - len(rows.folds).bit_length()
+        self._means, self._squares, peaks = [], [], [rows.weights.max()]
+        for response in self._responses:
+            values = response(EVERY_ROW)
+            self._means.append(exact_sum(rows.weights * values) / exact_sum(rows.weights))
+            excess = values - self._means[-1]
+            self._squares.append(exact_sum(rows.weights * excess * excess))
+            peaks.append(abs(rows.weights * excess).max())
+        self._scales = [power_of_two(min(self._bits - math.frexp(one)[1], 900)) for one in peaks]
+
+    def empty_sums(self, n_codes: int) -> np.ndarray:
+        return np.zeros((len(self._scales), 2, n_codes, self._n_folds), np.int64)
+
+    def add(self, sums: np.ndarray, codes: np.ndarray, some: slice) -> None:
+        """`codes` are those of `some` training rows."""
+        cells, weights = (
+            codes.astype(np.int64) * self._n_folds + self.folds[some],
+            self._weights[some],
+        )
+        for index, (limbs, scale) in enumerate(zip(sums, self._scales, strict=True)):
+            rest = weights * scale
+            if index:
+                rest *= self._responses[index - 1](some) - self._means[index - 1]
+            for limb in limbs.reshape(2, -1):
+                if rest.any():
+                    whole = np.rint(rest)
+                    np.add.at(limb, cells, whole.astype(np.int64))
+                    rest = (rest - whole) * 2.0**self._bits
+
+    def _shrinkage(self, mass: np.ndarray, sums: np.ndarray, squares: float) -> float:
+        """Variance within levels over variance between them: the weight that the mean deserves."""
+        present = mass > 0
+        n_levels, between = int(present.sum()), _total(sums[present] ** 2 / mass[present])
+        within = max(squares - between, 0.0) / max(len(self.folds) - n_levels, 1)
+        signal = between - (n_levels - 1) * within
+        if signal <= LEAST_EVIDENCE * math.sqrt(2 * n_levels) * within:
+            return math.inf
+        return max(within * _total(mass) / signal, 0.01)
+
+    def statistics(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(statistics, codes) for prediction, and (statistics, codes, folds) for training."""
+        (mass, other_mass), *totals = (
+            _by_fold((high + low * 2.0**-self._bits) / scale)
+            for (high, low), scale in zip(sums, self._scales, strict=True)
+        )
+        table, training = [], []
+        for (own, others), squares in zip(totals, self._squares, strict=True):
+            shrinkage = self._shrinkage(mass, own, squares)
+            table.append(own / (mass + shrinkage) + 0.0)
+            training.append(others / (other_mass + shrinkage))
+        return np.array(table), np.array(training)

@@ -9,7 +9,7 @@ import numpy as np
 from gpugbm.backends.binning import gather_resident_keys
 from gpugbm.backends.cpu import bins, gradients, leaves, partition, predict, sweep
 from gpugbm.backends.cpu.grow import Grower
-from gpugbm.backends.cpu.layouts import make_layout
+from gpugbm.backends.cpu.layouts import Layout, make_layout
 from gpugbm.backends.cpu.sweep_plan import sweep_plan
 from gpugbm.backends.cpu.team import Team, thread_count
 from gpugbm.backends.gradients import Examples, Gradients
@@ -26,7 +26,7 @@ from gpugbm.backends.trees import Trees
 from gpugbm.compiler.arguments import Array, Records
 from gpugbm.forest import Forest, Routes
 from gpugbm.objectives.objective import Objective, Summary
-from gpugbm.tables.bins import DenseBins
+from gpugbm.tables.bins import Bins, DenseBins, Features
 from gpugbm.tables.matrix import Table, is_sparse, matrix_of, sparse_matrix_of
 
 LEAST_EACH_BLOCK = 1024
@@ -105,15 +105,18 @@ class CpuBackend:
     def gather_keys(self, table: Table, rows: Array, columns: Array) -> Array:
         return gather_resident_keys(self, table, rows, columns)
 
-    def empty_bins(self, n_rows: int, n_features: int, dtype: type) -> DenseBins:
-        return bins.empty_bins(n_rows, n_features, dtype)
+    def empty_bins(
+        self, n_rows: int, n_features: int, dtype: type, folder: str | None
+    ) -> DenseBins:
+        return bins.empty_bins(n_rows, n_features, dtype, folder)
 
-    def bin_rows(self, table: Table, kept_rows: Array, work: BinningPass) -> None:
-        n_tasks = blocks_for(work.bins.columns.shape[1], bins.BLOCK_ROWS)
+    def bin_rows(self, table: Table, kept_rows: Array, first_row: int, work: BinningPass) -> None:
+        n_tasks = blocks_for(len(kept_rows) or table.shape[0], bins.BLOCK_ROWS)
         matrix = matrix_of(table, self.to_device)
         scratch = bins.make_scratch(self.team.size, work)
         order = bins.feature_order(work.edges.n_bins)
-        self.team.launch(bins.bin_block, n_tasks, matrix, kept_rows, work, order, scratch)()
+        rows = matrix, kept_rows, first_row
+        self.team.launch(bins.bin_block, n_tasks, *rows, work, order, scratch)()
 
     def differentiate(self, objective: Objective, examples: Examples, out: Gradients) -> Step:
         n_members = len(examples.scores) // examples.n_outputs
@@ -139,17 +142,21 @@ class CpuBackend:
         )
 
     def grow(self, data: Binned, growth: Growth) -> Sequence[Step]:
-        return [Grower(self.team, make_layout(data.bins, data.features), growth)]
+        return [Grower(self.team, make_layout(data.bins, data.features), growth, data.shard)]
+
+    def _leaves(self, layout: Layout | None, gradients: Gradients | None, trees: Trees) -> Step:
+        n_tasks = len(trees.leaf_of_row if gradients is None else trees.amounts)
+        n_parts = self._parts_per_output(n_tasks)
+        scratch = leaves.make_leaf_scratch(self.team.size, trees.nodes.shape[1])
+        arguments = layout, gradients, trees, n_parts, scratch
+        return self.team.launch(leaves.visit_leaves, n_tasks * n_parts, *arguments)
+
+    def find_leaves(self, bins: Bins, features: Features, trees: Trees) -> Step:
+        return self._leaves(make_layout(bins, features), None, trees)
 
     def sum_leaves(self, data: Binned, gradients: Gradients, trees: Trees) -> Step:
-        n_outputs, capacity = trees.amounts.shape
-        n_parts = self._parts_per_output(n_outputs)
-        scratch, n_tasks = leaves.make_leaf_scratch(self.team.size, capacity), n_outputs * n_parts
-        shared = gradients, trees, n_parts
-        if trees.width > 1:
-            return self.team.launch(leaves.sum_leaves, n_tasks, *shared, scratch.sums)
-        layout = make_layout(data.bins, data.features)
-        return self.team.launch(leaves.find_leaves, n_tasks, layout, *shared, scratch)
+        layout = make_layout(data.bins, data.features) if trees.width == 1 else None
+        return self._leaves(layout, gradients, trees)
 
     def predict(
         self, table: Table, forest: Forest, routes: Routes, trees: range, record: Any, out: Array

@@ -26,12 +26,12 @@ N_WAITING, N_TAKEN = range(2)
 class Front(NamedTuple):
     counts: Array
     heap: Array
-    branches: Array  # Branch, by node: with no entries unless the node is yet to be opened
+    branches: Array  # Branch, by node: with a negative depth unless the node is yet to be opened
 
 
 def make_front(max_leaves: int) -> Front:
     branches = Records.empty(np, Branch, 4 * max_leaves)
-    branches.words.fill(0)
+    branches.words.fill(-1)
     return Front(np.zeros(2, np.int64), np.empty(max_leaves, np.int64), branches)
 
 
@@ -40,12 +40,12 @@ def _keep(front: Front, branch: Branch) -> None:
 
 
 def _is_unopened(front: Front, node: int) -> bool:
-    return front.branches[node].end > 0
+    return front.branches[node].depth >= 0
 
 
 def _claim(front: Front, node: int) -> Branch:
     branch = front.branches[node]
-    front.branches[node] = Branch(0, 0, 0, 0, 0, NO_SLOT)
+    front.branches[node] = Branch(0, 0, -1, 0, 0, NO_SLOT)
     return branch
 
 

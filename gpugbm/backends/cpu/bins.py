@@ -6,6 +6,7 @@ A slab's features take their *positions* by their numbers of bins, so a group's 
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -15,12 +16,14 @@ from gpugbm.compiler.primitives import STRIDE, count_below, item_bytes
 from gpugbm.maths.keys import MISSING_KEY, key_of
 from gpugbm.tables.bins import DenseBins, note_unseen
 from gpugbm.tables.matrix import Matrix, source_row
+from gpugbm.tables.pieces import mapped_empty
 
 GROUP = 8
 SLAB = 64
 SLAB_GROUPS = SLAB // GROUP
 BLOCK_ROWS = 512
 CACHE_LINE = 64
+LEAST_MAPPED_CELLS = 2**25
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: type) -> np.ndarray:
@@ -40,9 +43,11 @@ def feature_order(n_bins: np.ndarray) -> np.ndarray:
     return np.lexsort((-n_bins, np.arange(len(n_bins)) // SLAB))
 
 
-def empty_bins(n_rows: int, n_features: int, dtype: type) -> DenseBins:
-    rows = aligned_empty((n_rows * group_count(n_features) * GROUP,), dtype)
-    return DenseBins(rows, np.empty((n_features, n_rows), dtype))
+def empty_bins(n_rows: int, n_features: int, dtype: type, folder: str | None) -> DenseBins:
+    n_cells = n_rows * group_count(n_features) * GROUP
+    is_mapped = folder is not None and n_cells >= LEAST_MAPPED_CELLS
+    empty = partial(mapped_empty, folder) if is_mapped else aligned_empty
+    return DenseBins(empty((n_cells,), dtype), empty((n_features, n_rows), dtype))
 
 
 def slab_rows(bins: DenseBins, slab: int) -> tuple[Array, int]:
@@ -88,13 +93,14 @@ def bin_block(
     worker: int,
     matrix: Matrix,
     kept_rows: Array,
+    first_row: int,
     work: BinningPass,
     order: Array,
     scratch: Array,
 ) -> None:
     """With no `order`, the bins are only for walking trees, and are not laid out by rows."""
-    n_features, n_rows = work.bins.columns.shape
-    start, stop = task * BLOCK_ROWS, min((task + 1) * BLOCK_ROWS, n_rows)
+    n_features, n_rows = len(work.bins.columns), len(kept_rows) if len(kept_rows) else matrix.n_rows
+    start, stop = first_row + task * BLOCK_ROWS, first_row + min((task + 1) * BLOCK_ROWS, n_rows)
     keys, coarse = scratch[worker][0 : stop - start], scratch[worker][BLOCK_ROWS : scratch.shape[1]]
     for first in range(0, n_features, SLAB):
         changed, end = False, min(first + SLAB, n_features)
@@ -103,7 +109,7 @@ def bin_block(
                 changed = True
                 cells = matrix.column(column)
                 for row in range(start, stop):
-                    value = cells.at(source_row(kept_rows, row))
+                    value = cells.at(source_row(kept_rows, row - first_row))
                     keys[row - start] = key_of(value, MISSING_KEY)
                 _bin_keys(keys, column, work, coarse, work.bins.columns[column][start:stop])
         if changed and len(order):

@@ -1,5 +1,7 @@
 """Growing a round's trees on the CPU: the team's steps, and the memory that they work in."""
 
+import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +9,7 @@ import numpy as np
 from gpugbm.backends.cpu import best_first, partition
 from gpugbm.backends.cpu.bins import aligned_empty
 from gpugbm.backends.cpu.counts import add_counts
+from gpugbm.backends.cpu.exchange import share_histograms, share_leads
 from gpugbm.backends.cpu.histogram import LINE, add_cells, group_cells, make_scratch
 from gpugbm.backends.cpu.layouts import Layout, slab_count
 from gpugbm.backends.cpu.partition import partition_shared
@@ -30,7 +33,8 @@ from gpugbm.backends.cpu.subtree import (
     search_children,
 )
 from gpugbm.backends.cpu.team import Team, share
-from gpugbm.backends.protocol import Growth, blocks_for
+from gpugbm.backends.protocol import Growth, Step, blocks_for, in_order
+from gpugbm.backends.shards import Shard
 from gpugbm.backends.trees import ByNode
 from gpugbm.compiler.arguments import Array, Records
 from gpugbm.maths.counts import Tally
@@ -39,6 +43,7 @@ from gpugbm.maths.splits import Split, no_split
 # The pool stays under this, unless one depth-first path alone needs more.
 POOL_BYTES = 512 << 20
 SUBTREES_PER_THREAD = 4
+SHARED_WIDTH = 128  # nodes in a step, where each step waits for other workers
 
 
 def _partition_part(
@@ -111,6 +116,14 @@ def _depth_first_room(n_threads: int, growth: Growth, n_affordable: int, n_parts
     return Room(n_slots, height, width, small_rows, reserve)
 
 
+def _shared_room(growth: Growth, n_rows: int, n_affordable: int, n_parts: int) -> Room:
+    """With other workers, no node is small enough for a thread to go on alone."""
+    height = min(growth.max_depth, n_rows.bit_length()) + 1
+    reserve, n_nodes = height + n_parts, math.prod(growth.trees.nodes.shape)
+    n_spare = min(max(n_affordable - reserve, 1), height * SHARED_WIDTH, n_nodes)
+    return Room(reserve + n_spare, 0, SHARED_WIDTH, -1, reserve)
+
+
 def _best_first_room(max_leaves: int, n_affordable: int, n_parts: int) -> Room:
     return Room(n_parts + max(min(max_leaves, n_affordable - n_parts), 2), 0, 1, 0, n_parts)
 
@@ -124,7 +137,7 @@ def _make_schedule(slots: range, room: Room, n_runs: int, target_parts: int) -> 
         small=Records.empty(np, Branch, len(slots)),
         free=np.array(slots[::-1], np.int64),
         opening=Records.empty(np, Branch, room.width),
-        cursors=np.empty((room.width, 8), np.int64),
+        cursors=np.zeros((room.width, 8), np.int64),
         first_parts=np.empty(room.width + 1, np.int64),
         parts=np.empty((room.width + target_parts, 2), np.int64),
         splits=Records.empty(np, Split, room.width, n_runs, 2),
@@ -134,7 +147,9 @@ def _make_schedule(slots: range, room: Room, n_runs: int, target_parts: int) -> 
     )
 
 
-def _make_workshop(n_threads: int, layout: Layout, growth: Growth, n_slots: int) -> Workshop:
+def _make_workshop(
+    n_threads: int, layout: Layout, growth: Growth, n_slots: int, shard: Shard
+) -> Workshop:
     n_cells, most_bins = (
         int(layout.group_starts[-1]) * LINE,
         int(np.diff(layout.group_starts).max()),
@@ -146,28 +161,43 @@ def _make_workshop(n_threads: int, layout: Layout, growth: Growth, n_slots: int)
         pool[: n_slots * n_cells].reshape(n_slots, n_cells),
         make_scratch(n_threads, most_bins),
         aligned_empty((n_threads, SCRATCH_WORDS), np.int64),
+        2 * growth.least_rows * shard.is_whole,
     )
 
 
+def _exchanges(
+    shard: Shard, schedule: Schedule, shop: Workshop, tally: Tally | None
+) -> tuple[Step, Step]:
+    if shard.is_whole:
+        return in_order([]), in_order([])
+    pools = [shop.pool] if tally is None else [shop.pool, tally.counts]
+    sums = [partial(share_histograms, shard.crew, schedule, pool) for pool in pools]
+    return partial(share_leads, shard.crew, schedule), in_order(sums)
+
+
 class Grower:
-    def __init__(self, team: Team, layout: Layout, growth: Growth) -> None:
+    def __init__(self, team: Team, layout: Layout, growth: Growth, shard: Shard) -> None:
         n_cells, self._n_slabs = int(layout.group_starts[-1]) * LINE, slab_count(layout)
         self._n_pieces = 1 if team.size == 1 else 2 * team.size
         self._n_runs = min(len(layout.group_starts) - 1, self._n_pieces)
         n_parts = blocks_for(self._n_pieces, self._n_slabs)
         n_affordable = POOL_BYTES // (8 * n_cells)
+        most_parts = max(shard.crew.gather(n_parts))
         if growth.max_leaves:
-            room = _best_first_room(growth.max_leaves, n_affordable, n_parts)
-        else:
+            room = _best_first_room(growth.max_leaves, n_affordable, most_parts)
+        elif shard.is_whole:
             room = _depth_first_room(team.size, growth, n_affordable, n_parts)
+        else:
+            room = _shared_room(growth, shard.n_rows, n_affordable, most_parts)
 
-        shop, tally = _make_workshop(team.size, layout, growth, room.n_slots), None
+        shop, tally = _make_workshop(team.size, layout, growth, room.n_slots, shard), None
         if growth.least_rows > 1:
             tally = Tally(np.empty((room.n_slots, n_cells // 2), np.int32), growth.least_rows)
         shared_slots = range(team.size * room.height, room.n_slots)
         schedule = _make_schedule(shared_slots, room, self._n_runs, n_parts)
         blocks = np.empty((team.size, partition.BLOCK_ROWS), np.int64)
         self._counts = schedule.counts
+        self._share_leads, self._share_sums = _exchanges(shard, schedule, shop, tally)
         self._partition = team.launch(_partition_part, 0, shop, schedule, self._n_pieces, blocks)
         self._build = team.launch(_build_part, 0, shop, tally, schedule)
         self._search = team.launch(_search_run, 0, shop, tally, schedule)
@@ -186,7 +216,9 @@ class Grower:
             counts = self._counts.tolist()
             if counts[N_OPENING]:
                 self._partition.run(counts[N_OPENING] * self._n_pieces)
+                self._share_leads()
                 self._build.run(counts[N_PARTS] * self._n_slabs)
+                self._share_sums()
                 self._search.run(counts[N_OPENING] * self._n_runs)
             elif counts[N_SUBTREES]:
                 self._subtrees.run(counts[N_SUBTREES])

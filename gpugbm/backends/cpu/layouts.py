@@ -10,7 +10,7 @@ from gpugbm.backends.cpu.histogram import Scratch, add_dense_rows
 from gpugbm.backends.cpu.leaves import take_top_levels
 from gpugbm.backends.cpu.sparse import add_sparse_rows
 from gpugbm.compiler.arguments import Array
-from gpugbm.maths.fixed_point import Scales
+from gpugbm.maths.fixed_point import Unrounded
 from gpugbm.tables.bins import Bins, DenseBins, Features, SparseBins, group_starts
 
 
@@ -21,17 +21,11 @@ class DenseLayout(NamedTuple):
     order: Array  # the feature at each position
 
     def add_rows(
-        self,
-        slab: int,
-        entries: Array,
-        derivatives: Array,
-        scales: Scales,
-        scratch: Scratch,
-        out: Array,
+        self, slab: int, entries: Array, values: Unrounded, scratch: Scratch, out: Array
     ) -> None:
         first, stop = groups_of(self, slab)
         starts = self.group_starts[first : stop + 1]
-        add_dense_rows(self.bins, slab, starts, entries, derivatives, scales, scratch, out)
+        add_dense_rows(self.bins, slab, starts, entries, values, scratch, out)
 
     def count_rows(self, slab: int, entries: Array, scratch: Scratch, out: Array) -> None:
         first, stop = groups_of(self, slab)
@@ -50,15 +44,9 @@ class SparseLayout(NamedTuple):
     order: Array
 
     def add_rows(
-        self,
-        slab: int,
-        entries: Array,
-        derivatives: Array,
-        scales: Scales,
-        scratch: Scratch,
-        out: Array,
+        self, slab: int, entries: Array, values: Unrounded, scratch: Scratch, out: Array
     ) -> None:
-        add_sparse_rows(self.bins, self.group_starts, entries, derivatives, scales, out)
+        add_sparse_rows(self.bins, self.group_starts, entries, values, out)
 
     def count_rows(self, slab: int, entries: Array, scratch: Scratch, out: Array) -> None:
         count_sparse_rows(self.bins, self.group_starts, entries, out)

@@ -1,4 +1,4 @@
-"""Finding each training row's leaf on the CPU, and the leaves' sums.
+"""Finding each binned row's leaf on the CPU, and the leaves' sums.
 
 Walking the finished tree in row order streams through memory, spares the last partition, and
 keeps threads off each other's cache lines. Near the root it is quicker to apply each split to a
@@ -35,6 +35,14 @@ class Move(NamedTuple):
     high_span: Byte
 
 
+class Top(NamedTuple):
+    """A tree's first splits."""
+
+    moves: Array
+    node_at: Array
+    is_whole: bool
+
+
 class LeafScratch(NamedTuple):
     """For each worker. A *place* numbers a node of the tree's top, breadth first."""
 
@@ -69,10 +77,9 @@ def _list_runs(node: Node, place: int, child: int, top: Array, count: int) -> in
     return count
 
 
-def _list_top(nodes: Array, node_at: Array, top: Array) -> tuple[Array, int]:
-    """The first splits' moves, and the number of places that they reach."""
+def _list_top(trees: Trees, tree: int, node_at: Array, top: Array) -> Top:
     node_at[0] = place = count = 0
-    child = 1
+    nodes, child = trees.nodes[tree], 1
     while place < child and count < TOP_MOVES:
         node = nodes[node_at[place]]
         if node.left != node_at[place]:
@@ -87,7 +94,7 @@ def _list_top(nodes: Array, node_at: Array, top: Array) -> tuple[Array, int]:
             node_at[child], node_at[child + 1] = node.left, node.left + 1
             child += 2
         place += 1
-    return top[0:count], child
+    return Top(top[0:count], node_at, child == trees.sizes[tree])
 
 
 def take_top_levels(top: Array, columns: Array, start: int, places: Array) -> None:
@@ -144,41 +151,42 @@ def _hand_in(private: Array, sums: Array) -> None:
             atomic_add(sums, index, private[index])
 
 
-def find_leaves(
+def _find_block(
+    layout: Any, nodes: Array, top: Top, start: int, leaves: Array, places: Array, walking: Array
+) -> None:
+    for index in range(len(places)):
+        places[index] = 0
+    descended = layout.descend(top.moves, start, places)
+    for index in range(len(leaves)):
+        leaves[index] = top.node_at[places[index]]
+    if not (descended and top.is_whole):
+        _walk_down(nodes, layout.bins, start, leaves, walking)
+
+
+def visit_leaves(
     task: int,
     worker: int,
     layout: Any,
-    gradients: Gradients,
+    gradients: Gradients | None,
     trees: Trees,
     n_parts: int,
     scratch: LeafScratch,
 ) -> None:
+    """With a layout, find the rows' leaves. With gradients, add an output's to their leaves."""
     output, part = divmod(task, n_parts)
-    derivatives, scales = gradients.derivatives[output], gradients.scales[output]
-    nodes, leaf_of_row, sums = trees.nodes[output], trees.leaf_of_row[output], trees.sums[output]
-    private, node_at = _cleared_sums(trees, output, scratch.sums[worker]), scratch.nodes[worker]
-    top, n_places = _list_top(nodes, node_at, scratch.top[worker])
-    first, stop = share(len(derivatives), part, n_parts)
+    tree = output if layout is not None else output // trees.width
+    if layout is not None:
+        top = _list_top(trees, tree, scratch.nodes[worker], scratch.top[worker])
+    if gradients is not None:
+        private = _cleared_sums(trees, output, scratch.sums[worker])
+    first, stop = share(trees.leaf_of_row.shape[1], part, n_parts)
     for start in range(first, stop, BLOCK_ROWS):
-        leaves = leaf_of_row[start : min(start + BLOCK_ROWS, stop)]
-        places = scratch.places[worker][0 : len(leaves)]
-        for index in range(len(places)):
-            places[index] = 0
-        descended = layout.descend(top, start, places)
-        for index in range(len(leaves)):
-            leaves[index] = node_at[places[index]]
-        if not descended or n_places < trees.sizes[output]:
-            _walk_down(nodes, layout.bins, start, leaves, scratch.walking[worker])
-        _add_rows(leaves, derivatives[start:stop], scales, private, sums)
-    _hand_in(private, sums)
-
-
-def sum_leaves(
-    task: int, worker: int, gradients: Gradients, trees: Trees, n_parts: int, scratch: Array
-) -> None:
-    output, part = divmod(task, n_parts)
-    start, stop = share(trees.leaf_of_row.shape[1], part, n_parts)
-    private, sums = _cleared_sums(trees, output, scratch[worker]), trees.sums[output]
-    leaves, derivatives = trees.leaf_of_row[output // trees.width], gradients.derivatives[output]
-    _add_rows(leaves[start:stop], derivatives[start:stop], gradients.scales[output], private, sums)
-    _hand_in(private, sums)
+        leaves = trees.leaf_of_row[tree][start : min(start + BLOCK_ROWS, stop)]
+        if layout is not None:
+            places, walking = scratch.places[worker][0 : len(leaves)], scratch.walking[worker]
+            _find_block(layout, trees.nodes[tree], top, start, leaves, places, walking)
+        if gradients is not None:
+            derivatives, scales = gradients.derivatives[output], gradients.scales[output]
+            _add_rows(leaves, derivatives[start:stop], scales, private, trees.sums[output])
+    if gradients is not None:
+        _hand_in(private, trees.sums[output])

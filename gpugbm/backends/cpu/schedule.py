@@ -15,6 +15,7 @@ from gpugbm.maths.splits import better_split, no_split
 N_LARGE, N_SMALL, N_FREE, N_ROOTS, N_OPENING, N_PARTS, N_SUBTREES, N_COUNTS = range(8)
 
 LEAST_PART_ROWS = 2048
+LEAD = 2  # the word of a node's cursors that `children_of` takes as its lead
 
 
 class Schedule(NamedTuple):
@@ -38,7 +39,8 @@ def opened_children(growth: Growth, schedule: Schedule, position: int) -> tuple[
         return Branch(
             parent.output, ~parent.node, parent.depth, parent.begin, parent.end, slot
         ), parent
-    return children_of(growth.trees, parent, schedule.cursors[position, 0], slot)
+    cursors = schedule.cursors[position]
+    return children_of(growth.trees, parent, cursors[0], cursors[LEAD], slot)
 
 
 def release(schedule: Schedule, slot: int) -> None:

@@ -4,7 +4,7 @@ from gpugbm.backends.cpu.bins import GROUP
 from gpugbm.backends.cpu.histogram import LINE, first_cell, sum_bins
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import add_pair, prefetch
-from gpugbm.maths.fixed_point import Scales, Sums, entry_row, entry_units
+from gpugbm.maths.fixed_point import Sums, Unrounded, entry_row, entry_units
 from gpugbm.tables.bins import SparseBins
 
 LOOKAHEAD = 8
@@ -19,12 +19,7 @@ def _fill_zero_bins(bins: SparseBins, group_starts: Array, total: Sums, out: Arr
 
 
 def add_sparse_rows(
-    bins: SparseBins,
-    group_starts: Array,
-    entries: Array,
-    derivatives: Array,
-    scales: Scales,
-    out: Array,
+    bins: SparseBins, group_starts: Array, entries: Array, values: Unrounded, out: Array
 ) -> None:
     """Add some rows to a histogram that is all zero."""
     total, last = Sums(0, 0), len(entries) - 1
@@ -33,7 +28,7 @@ def add_sparse_rows(
         coming = bins.row_starts[entry_row(entries[min(index + LOOKAHEAD, last)])]
         prefetch(bins.features, coming)
         prefetch(bins.bins, coming)
-        row, units = entry_row(entries[index]), entry_units(entries[index], derivatives, scales)
+        row, units = entry_row(entries[index]), entry_units(entries[index], values)
         total = Sums(total.gradient + units.gradient, total.hessian + units.hessian)
         for position in range(bins.row_starts[row], bins.row_starts[row + 1]):
             cell = first_cell(group_starts, bins.features[position]) + bins.bins[position] * LINE

@@ -35,17 +35,23 @@ class Workshop(NamedTuple):
     pool: Array  # (slots, cells)
     scratch: Scratch
     search_scratch: Array  # (workers, split.SCRATCH_WORDS)
+    least_entries: int  # a node with fewer cannot split
 
 
 def entries_of(gradients: Gradients, branch: Branch, depth: int) -> Array:
     return gradients.entries[depth & 1, branch.output][branch.begin : branch.end]
 
 
-def children_of(trees: Trees, parent: Branch, middle: int, slot: int) -> tuple[Branch, Branch]:
-    """The child with fewer rows, in `slot`, and the other, which takes over the parent's slot."""
+def children_of(
+    trees: Trees, parent: Branch, middle: int, lead: int, slot: int
+) -> tuple[Branch, Branch]:
+    """The child with fewer rows, in `slot`, and the other, which takes over the parent's slot.
+
+    `lead` is how many more of the other workers' rows go left than right.
+    """
     output, node, depth, begin, end, inherited = parent
     left = trees.nodes[output, node].left
-    if middle - begin <= end - middle:
+    if middle - begin + lead <= end - middle:
         small = Branch(output, left, depth + 1, begin, middle, slot)
         return small, Branch(output, left + 1, depth + 1, middle, end, inherited)
     small = Branch(output, left + 1, depth + 1, middle, end, slot)
@@ -77,8 +83,7 @@ def build_slab(
     for index in range(len(cells)):
         cells[index] = 0
     scratch = Scratch(shop.scratch.packed[worker], shop.scratch.block[worker])
-    derivatives, scales = gradients.derivatives[output], gradients.scales[output]
-    shop.layout.add_rows(slab, entries, derivatives, scales, scratch, histogram)
+    shop.layout.add_rows(slab, entries, gradients.unrounded(output), scratch, histogram)
     if tally is not None:
         counts = group_counts(tally, slot, shop.layout.group_starts, first, stop)
         for index in range(len(counts)):
@@ -106,7 +111,7 @@ def search_children(
             add_cells(group_cells(starts, histogram, first, stop), built, -1)
             if tally is not None:
                 add_counts(tally, large.slot, small.slot, starts, first, stop, -1)
-        if branch.end - branch.begin < 2 * growth.least_rows:
+        if branch.end - branch.begin < shop.least_entries:
             continue
         salts = Salts(scales.salt, growth.trees.salts[branch.output, branch.node])
         total = node_total(starts, histogram, stop - 1)
@@ -145,7 +150,7 @@ def grow_subtree(
         source = entries_of(growth.gradients, parent, parent.depth)
         target = entries_of(growth.gradients, parent, parent.depth + 1)
         middle = parent.begin + partition_node(source, shop.layout.bins, node, target)
-        small, large = children_of(growth.trees, parent, middle, worker * len(stack) + height)
+        small, large = children_of(growth.trees, parent, middle, 0, worker * len(stack) + height)
         entries = entries_of(growth.gradients, small, small.depth)
         best[0] = best[1] = no_split()
         for slab in range(slab_count(shop.layout)):

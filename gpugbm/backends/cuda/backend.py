@@ -18,10 +18,11 @@ from gpugbm.backends.cuda.launch import Launch
 from gpugbm.backends.cuda.transfer import upload_chunks
 from gpugbm.backends.gradients import Examples, Gradients
 from gpugbm.backends.protocol import Binned, BinningPass, Growth, Step, blocks_for
-from gpugbm.backends.trees import Trees
+from gpugbm.backends.trees import Trees, note_leaf
 from gpugbm.compiler.arguments import Array
 from gpugbm.forest import Forest, Routes
 from gpugbm.objectives import Objective
+from gpugbm.tables.bins import Bins, DenseBins, Features
 from gpugbm.tables.matrix import (
     Matrix,
     Table,
@@ -58,7 +59,6 @@ class CudaBackend:
     each = staticmethod(launch.each)
     each_alone = staticmethod(launch.each_alone)
     chain = staticmethod(launch.chain)
-    empty_bins = staticmethod(bins.empty_bins)
 
     def __init__(self, card: Card, host: CpuBackend) -> None:
         """`host` reads the tables that are not on the device."""
@@ -120,10 +120,15 @@ class CudaBackend:
     def chunks(self, table: Table) -> Iterator[tuple[int, Any]]:
         return (chunk[:2] for chunk in self._chunks(table, cupy.empty(0, np.int32)))
 
-    def bin_rows(self, table: Table, kept_rows: Array, work: BinningPass) -> None:
+    def empty_bins(
+        self, n_rows: int, n_features: int, dtype: type, folder: str | None
+    ) -> DenseBins:
+        return bins.empty_bins(n_rows, n_features, dtype)
+
+    def bin_rows(self, table: Table, kept_rows: Array, first_row: int, work: BinningPass) -> None:
         for first, matrix, rows in self._chunks(table, kept_rows):
             shape = work.bins.rows.shape[1], len(rows) or matrix.n_rows
-            self.each(bins.bin_word, shape, matrix, rows, first, work)()
+            self.each(bins.bin_word, shape, matrix, rows, first_row + first, work)()
 
     def _parts(self, n_tasks: int, n_rows: int, threads: int) -> int:
         """Blocks for each of some passes over the rows, enough to fill the card."""
@@ -154,6 +159,9 @@ class CudaBackend:
 
     def grow(self, data: Binned, growth: Growth) -> Sequence[Step]:
         return Grower(self._card, data, growth).steps()
+
+    def find_leaves(self, bins: Bins, features: Features, trees: Trees) -> Step:
+        return self.each(note_leaf, trees.leaf_of_row.shape, trees, bins)
 
     def sum_leaves(self, data: Binned, gradients: Gradients, trees: Trees) -> Step:
         n_outputs, n_rows = gradients.derivatives.shape

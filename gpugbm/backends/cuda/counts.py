@@ -78,5 +78,5 @@ def subtract_count(
     slot: int, cell: int, frontier: Frontier, level: Level, counts: Array, parents: Array
 ) -> None:
     child = child_in_slot(frontier, level, slot)
-    if child.begin != child.end and child.parent_slot != BUILT:
+    if child.parent_slot != BUILT:
         counts[slot, cell] = parents[child.parent_slot, cell] - counts[slot ^ 1, cell]

@@ -12,13 +12,13 @@ import cupy
 import numpy as np
 
 from gpugbm.backends.best_first import make_selection
-from gpugbm.backends.cuda import counts, histogram, partition, sparse, split
+from gpugbm.backends.cuda import counts, exchange, histogram, partition, sparse, split
 from gpugbm.backends.cuda.bins import GROUP
 from gpugbm.backends.cuda.cards import Card, free_bytes
 from gpugbm.backends.cuda.launch import Launch, chain, each, each_alone
 from gpugbm.backends.cuda.levels import Family, Frontier, Level, Pool, Queue, Stretch, cull_level
 from gpugbm.backends.protocol import Binned, Growth, Step, blocks_for
-from gpugbm.compiler.arguments import Records
+from gpugbm.compiler.arguments import Array, Records
 from gpugbm.compiler.primitives import WARP
 from gpugbm.maths.counts import Tally
 from gpugbm.maths.fixed_point import Sums
@@ -44,10 +44,10 @@ def _pool(n_slots: int, starts: np.ndarray) -> Pool:
 
 class Grower:
     def __init__(self, card: Card, data: Binned, growth: Growth) -> None:
-        self._bins, self._growth = data.bins, growth
-        (n_outputs, capacity), n_rows = growth.trees.nodes.shape, len(data.targets)
+        self._bins, self._growth, self._shard = data.bins, growth, data.shard
+        (n_outputs, capacity), n_rows = growth.trees.nodes.shape, data.shard.n_rows
         lines = group_starts(data.features.n_bins, GROUP)
-        self._n_outputs, self._n_entries = n_outputs, n_outputs * n_rows
+        self._n_outputs, self._n_entries = n_outputs, n_outputs * data.shard.n_own
         self._n_groups = n_groups = len(lines) - 1
         self._n_tiles = 1 if isinstance(data.bins, SparseBins) else blocks_for(n_groups, 2)
         most_leaves = min(growth.max_leaves or n_rows, n_rows)
@@ -65,8 +65,9 @@ class Grower:
             Records.empty(cupy, Family, n_outputs, capacity // 2),
             cupy.empty((n_outputs, capacity - 1), np.int32),
             growth.gradients.cursors,
+            cupy.zeros(0 if data.shard.is_whole else n_outputs * self._width(last), np.int64),
         )
-        budget = min(POOL_BYTES, free_bytes(card.number) // 2)
+        budget = min(POOL_BYTES, min(data.shard.crew.gather(free_bytes(card.number))) // 2)
         unit_bytes = 2 * int(lines[-1]) * GROUP * (20 if growth.least_rows > 1 else 16)
         self._max_units = min(max(budget // (2 * unit_bytes), 1), n_outputs * self._width(last))
         self._pools = [  # for even and for odd depths
@@ -77,6 +78,7 @@ class Grower:
             Tally(cupy.empty(pool.cells.shape, np.int32), growth.least_rows)
             for pool in self._pools * (growth.least_rows > 1)
         ]
+        self._parcel = exchange.empty_parcel(data.shard, 2 * self._max_units, self._pools[0].words)
         self._splits = Records.empty(cupy, Split, 2 * self._max_units, n_groups)
 
         wanted = STRETCHES_PER_MULTIPROCESSOR * card.multiprocessors
@@ -117,18 +119,19 @@ class Grower:
         return self._n_entries // partition.STRETCH_ROWS + 2 * self._n_outputs * width
 
     def _summing_blocks(self, level: Level, n_slots: int) -> int:
-        """With subtraction only the smaller children are summed: at most half of the rows."""
-        share = 2 if level.parent_width else 1
+        """With subtraction only the smaller children are summed: at most half of all the rows."""
+        share = 2 if level.parent_width and self._shard.is_whole else 1
         return self._n_entries // (share * self._to_sum.stretch_rows) + n_slots // share
 
-    def _level(self, depth: int, width: int, parent_width: int) -> Iterator[Launch]:
+    def _level(self, depth: int, width: int, parent_width: int) -> Iterator[Step]:
         n_units = self._n_outputs * width
         for first in range(0, n_units, self._max_units):
             level = Level(depth, width, first, parent_width)
             n_slots = 2 * min(self._max_units, n_units - first)
+            yield from exchange.lead_steps(self._shard, self._frontier, level, n_slots)
             yield from self._histograms(level, n_slots)
+            yield from self._adding_workers(level, n_slots, self._pools[depth % 2].words)
             yield from self._counts(level, n_slots) if self._tallies else ()
-            # Workers that each hold some of the rows would add up their pools here.
             yield from self._search(level, n_slots)
         if depth + 1 < self._growth.max_depth:
             if 0 < self._growth.max_leaves <= 2 ** min(depth + 1, 62):
@@ -142,6 +145,9 @@ class Grower:
                 *(self._bins, self._growth.gradients.entries),
                 shared=partition.SHARED_BYTES,
             )
+
+    def _adding_workers(self, level: Level, n_slots: int, pool: Array) -> list[Step]:
+        return exchange.sum_steps(self._shard, self._frontier, level, n_slots, pool, self._parcel)
 
     def _histograms(self, level: Level, n_slots: int) -> Iterator[Launch]:
         pool, to_sum, bins = self._pools[level.depth % 2], self._to_sum, self._bins
@@ -166,7 +172,7 @@ class Grower:
                 shared=histogram.SHARED_BYTES,
             )
 
-    def _counts(self, level: Level, n_slots: int) -> Iterator[Launch]:
+    def _counts(self, level: Level, n_slots: int) -> Iterator[Step]:
         own, parents = (self._tallies[depth % 2].counts for depth in (level.depth, level.depth + 1))
         shape, n_blocks = (
             (n_slots, own.shape[1]),
@@ -182,6 +188,7 @@ class Grower:
             yield Launch(
                 counts.count_dense_rows, n_blocks, counts.THREADS, *arguments, shared=shared
             )
+        yield from self._adding_workers(level, n_slots, own)
         yield each(counts.subtract_count, shape, self._frontier, level, own, parents)
 
     def _search(self, level: Level, n_slots: int) -> Iterator[Launch]:
@@ -195,9 +202,8 @@ class Grower:
             *(frontier, level, pools, tally, growth, self._to_sum, splits),
             shared=split.SHARED_BYTES,
         )
-        yield Launch(
-            split.choose_splits,
-            n_slots,
-            WARP,
-            *(frontier, level, splits, growth, self._to_partition),
-        )
+        choosing = frontier, level, splits, growth, self._to_partition
+        if self._shard.is_whole:
+            yield Launch(split.choose_splits, n_slots, WARP, *choosing)
+        else:
+            yield Launch(split.choose_splits_in_order, self._n_outputs, WARP, *choosing, n_slots)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpugbm.backends.cuda.bins import GROUP, bin_in_row
-from gpugbm.backends.cuda.levels import BUILT, Frontier, Level, Pool, Queue, child_in_slot, enqueue
+from gpugbm.backends.cuda.levels import Frontier, Level, Pool, Queue, child_in_slot, enqueue
 from gpugbm.backends.gradients import Gradients
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import (
@@ -66,7 +66,7 @@ def prepare_histograms(
     if block_index() == 0 and thread_index() == 0 and level.first_unit == 0:
         to_partition.length[0] = 0
     child = child_in_slot(frontier, level, slot)
-    if child.begin == child.end or child.parent_slot != BUILT:
+    if not child.is_built():
         return
     cells = pool.group_cells(slot, group)
     for index in range(thread_index(), len(cells), CLEAR_THREADS):
@@ -132,7 +132,7 @@ def _add_wide_rows(
     while index < len(entries):
         if is_wide(entries[index]):
             row, scales = entry_row(entries[index]), gradients.scales[output]
-            gradient, hessian = search_units(gradients.derivatives[output], row, scales)
+            gradient, hessian = search_units(gradients.unrounded(output), row)
             units = Sums(_limb(gradient, limb, scales.limbs), _limb(hessian, limb, scales.limbs))
             _add_row(tile, load_16_bytes(rows[row], share.word), units)
         index += share.step
@@ -163,7 +163,7 @@ def _add_directly(
     if first_group * GROUP + feature < len(bins.columns):
         for index in range(thread_index() >> 5, len(entries), THREADS // WARP):
             entry = entries[index]
-            units = entry_units(entry, gradients.derivatives[output], gradients.scales[output])
+            units = entry_units(entry, gradients.unrounded(output))
             found = bin_in_row(bins, entry_row(entry), first_group * GROUP + feature)
             cell = (feature >> 4) * second + 2 * (found * GROUP + (feature & 15))
             atomic_add(out, cell, units.gradient)

@@ -14,11 +14,13 @@ from gpugbm.backends.trees import Trees
 from gpugbm.compiler.arguments import Array, Int32
 from gpugbm.compiler.primitives import WARP, atomic_add, shuffle
 
+ABSENT = BUILT = -1
+
 
 class Family(NamedTuple):
-    """A pair of siblings: their parent and its entries, which are none if neither may split."""
+    """A pair of siblings: their parent and its entries."""
 
-    parent: Int32
+    parent: Int32  # ABSENT if neither may split
     begin: Int32
     end: Int32
     wanted: Int32  # 0 once the parent is known to be outside the best-first tree
@@ -46,6 +48,7 @@ class Frontier(NamedTuple):
     families: Array  # Family, (outputs, pairs); the pair with left node k is at k // 2
     cursors: Array  # int32, (outputs, 2 * pairs): the ends of what partitioning has yet to fill
     root_cursors: Array  # `Gradients.cursors`
+    leads: Array  # by unit: how many more of all workers' rows go left than right; empty if alone
 
 
 class Level(NamedTuple):
@@ -76,29 +79,30 @@ class Pool(NamedTuple):
 
 class Child(NamedTuple):
     output: int
-    node: int
+    node: int  # ABSENT if there is no such node to search
     begin: int
-    end: int  # equal to `begin` if there is no such node to search
+    end: int
     parent_slot: int  # BUILT if its histogram is summed from its rows
 
-
-BUILT = -1
+    def is_built(self) -> bool:
+        return self.node != ABSENT and self.parent_slot == BUILT
 
 
 def child_in_slot(frontier: Frontier, level: Level, slot: int) -> Child:
-    output, position = divmod(level.first_unit + (slot >> 1), level.width)
-    side = slot & 1
+    unit, side = level.first_unit + (slot >> 1), slot & 1
+    output, position = divmod(unit, level.width)
     if level.depth == 0:
-        return Child(output, 0, 0, 0 if side else frontier.root_cursors[output, 0], BUILT)
+        return Child(output, ABSENT if side else 0, 0, frontier.root_cursors[output, 0], BUILT)
     left = frontier.level_starts[level.depth, output] + 2 * position
     if left >= frontier.level_starts[level.depth + 1, output]:
-        return Child(output, 0, 0, 0, BUILT)
+        return Child(output, ABSENT, 0, 0, BUILT)
     parent, begin, end, wanted = frontier.families[output, left >> 1]
-    if not wanted:
-        return Child(output, 0, 0, 0, BUILT)
+    if parent == ABSENT or not wanted:
+        return Child(output, ABSENT, 0, 0, BUILT)
     middle = frontier.cursors[output, left - 1]
+    lead = frontier.leads[unit] if len(frontier.leads) else 2 * middle - begin - end
     parent_slot = BUILT
-    if level.parent_width and side == int(middle - begin <= end - middle):  # the larger child
+    if level.parent_width and side == int(lead <= 0):  # the larger child
         parent_position = parent - frontier.level_starts[level.depth - 1, output]
         parent_slot = 2 * output * level.parent_width + parent_position
     return Child(

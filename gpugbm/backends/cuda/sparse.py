@@ -5,7 +5,7 @@ go straight to the pool.
 """
 
 from gpugbm.backends.cuda.bins import GROUP
-from gpugbm.backends.cuda.levels import BUILT, Frontier, Level, Pool, Queue, child_in_slot
+from gpugbm.backends.cuda.levels import Frontier, Level, Pool, Queue, child_in_slot
 from gpugbm.backends.cuda.warps import lane_index
 from gpugbm.backends.gradients import Gradients
 from gpugbm.compiler.arguments import Array
@@ -26,7 +26,7 @@ def sum_sparse_histograms(
     words, gradient, hessian = pool.words[slot], 0, 0
     for index in range(begin + (thread_index() >> 5), end, THREADS // WARP):
         entry = gradients.entries[depth & 1, output, index]
-        units = entry_units(entry, gradients.derivatives[output], gradients.scales[output])
+        units = entry_units(entry, gradients.unrounded(output))
         gradient, hessian, row = (
             gradient + units.gradient,
             hessian + units.hessian,
@@ -45,7 +45,7 @@ def fill_zero_bin(
     slot: int, feature: int, frontier: Frontier, level: Level, zero_bins: Array, pool: Pool
 ) -> None:
     child = child_in_slot(frontier, level, slot)
-    if child.begin == child.end or child.parent_slot != BUILT:
+    if not child.is_built():
         return
     cells, zero = (
         pool.group_cells(slot, feature // GROUP),

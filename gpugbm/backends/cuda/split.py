@@ -6,6 +6,7 @@ import numpy as np
 
 from gpugbm.backends.cuda.bins import GROUP
 from gpugbm.backends.cuda.levels import (
+    ABSENT,
     BUILT,
     Child,
     Family,
@@ -198,7 +199,7 @@ def search_groups(
     if block_index() == 0 and thread_index() == 0:
         summed.length[0] = 0
     child = child_in_slot(frontier, level, slot)
-    if child.begin == child.end:
+    if child.node == ABSENT:
         return
     shared, cells = shared_array(np.int64, SHARED_BYTES // 8), pool.group_cells(slot, group)
     parent, sibling = (
@@ -221,24 +222,18 @@ def _settle(frontier: Frontier, child: Child, split: Split, growth: Growth, deep
     fertile = apply_split(trees, child.output, child.node, split, scales, growth.rules) and deeper
     left = trees.nodes[child.output, child.node].left
     if left != child.node:
-        end = child.end if fertile else child.begin
-        frontier.families[child.output, left >> 1] = Family(child.node, child.begin, end, 1)
+        parent = child.node if fertile else ABSENT
+        frontier.families[child.output, left >> 1] = Family(parent, child.begin, child.end, 1)
         frontier.cursors[child.output, left - 1] = child.begin
-        frontier.cursors[child.output, left] = end
+        frontier.cursors[child.output, left] = child.end
     return fertile
 
 
-def choose_splits(
-    frontier: Frontier,
-    level: Level,
-    splits: Array,
-    growth: Growth,
-    to_partition: Queue,
+def _choose_split(
+    frontier: Frontier, level: Level, splits: Array, growth: Growth, to_partition: Queue, slot: int
 ) -> None:
-    """A warp for each slot, which applies the best of its groups' splits."""
-    slot = block_index()
     child = child_in_slot(frontier, level, slot)
-    if child.begin == child.end:
+    if child.node == ABSENT:
         return
     best = _unbeaten()
     for group in range(lane_index(), splits.shape[1], WARP):
@@ -249,3 +244,24 @@ def choose_splits(
         fertile = _settle(frontier, child, best, growth, deeper)
     if ballot(fertile):
         enqueue(to_partition, child, child.node)
+
+
+def choose_splits(
+    frontier: Frontier, level: Level, splits: Array, growth: Growth, to_partition: Queue
+) -> None:
+    """A warp for each slot, which applies the best of its groups' splits."""
+    _choose_split(frontier, level, splits, growth, to_partition, block_index())
+
+
+def choose_splits_in_order(
+    frontier: Frontier,
+    level: Level,
+    splits: Array,
+    growth: Growth,
+    to_partition: Queue,
+    n_slots: int,
+) -> None:
+    """A warp for each tree, so that every worker gives the new nodes the same numbers."""
+    first = 2 * (block_index() * level.width - level.first_unit)
+    for slot in range(max(first, 0), min(first + 2 * level.width, n_slots)):
+        _choose_split(frontier, level, splits, growth, to_partition, slot)

@@ -1,0 +1,38 @@
+"""Rows' raw scores during a fit: where they start, and how binned rows take a round's trees."""
+
+from typing import Any
+
+import numpy as np
+
+from gpugbm.backends.protocol import Backend, Step
+from gpugbm.backends.trees import Trees, add_leaf_value
+from gpugbm.compiler.arguments import Array
+from gpugbm.objectives.objective import Objective
+from gpugbm.tables.bins import Bins, Features
+
+
+def add_offsets(scores: Array, offsets: Array | None, objective: Objective) -> None:
+    """`scores` is (..., outputs, rows)."""
+    if offsets is not None:
+        scores[..., : objective.location_outputs if len(offsets) == 1 else None, :] += offsets
+
+
+def first_scores(
+    backend: Backend, objective: Objective, base_scores: list[float], rows: Any, n_members: int = 1
+) -> Array:
+    scores = backend.xp.empty((n_members, len(base_scores), len(rows.targets)), np.float64)
+    scores[...] = backend.to_device(np.array(base_scores))[:, None]
+    add_offsets(scores, rows.offsets, objective)
+    return scores.reshape(n_members * len(base_scores), len(rows.targets))
+
+
+def scoring_steps(
+    backend: Backend, trees: Trees, bins: Bins, features: Features, scores: Array
+) -> list[Step]:
+    """Add trees to the scores of rows whose leaves are not known."""
+    shape = len(scores) // trees.width, scores.shape[1]
+    trees = trees._replace(leaf_of_row=backend.xp.empty(shape, np.int32))
+    return [
+        backend.find_leaves(bins, features, trees),
+        backend.each(add_leaf_value, scores.shape, trees, scores),
+    ]
