@@ -5,7 +5,8 @@ import re
 import shutil
 import subprocess
 import sysconfig
-from functools import cache
+import tempfile
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from unittest.mock import patch
@@ -15,12 +16,14 @@ import pytest
 from scipy import sparse
 
 import gpugbm
-from gpugbm import GBMRanker, scalar_objective
+from gpugbm import Dataset, GBMRanker, scalar_objective
 from gpugbm.compiler.arguments import describe
 from gpugbm.compiler.ptx import kernel_ptx
 from gpugbm.params import QUANTITY_OBJECTIVES, RANKING_OBJECTIVES, SURVIVAL_OBJECTIVES
+from tests.crews import dealt, on_crew
 from tests.data import mixed, targets_for
 from tests.devices import cuda_module, emulated_gpu
+from tests.fits import fitted, make_fit
 
 REGISTERS_PER_BLOCK = 65_536
 
@@ -48,6 +51,16 @@ def use_every_kernel(gpu):
         model.set_params(monotone_constraints={0: 1})
         model.fit(X[:50], targets_for(name, y[:50]), eval_set=[(X[:2], [0.5, 0.5])]).predict(X[:2])
     use_options(gpu)
+    use_workers_and_checkpoints(gpu)
+
+
+def use_workers_and_checkpoints(gpu):
+    for name in ("huber", "sparse"):
+        fit = make_fit(name, 60, n_estimators=1, max_depth=2, device=gpu.name)
+        on_crew(2, lambda crew, fit=fit: fitted(fit, partial(dealt, crew, [0, 1])), gpu.xp)
+        with tempfile.TemporaryDirectory() as folder:
+            for _ in range(2):
+                fitted(fit, Dataset, checkpoint=Path(folder, "checkpoint"))
 
 
 def use_options(gpu):

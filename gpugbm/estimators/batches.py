@@ -17,7 +17,7 @@ from gpugbm.estimators.inputs import Given, checked_source, checked_vector, name
 from gpugbm.fitting.memo import Memo
 from gpugbm.tables.outlines import Outline, joined_source, outline_of
 from gpugbm.tables.pieces import mapped_empty
-from gpugbm.tables.sources import Source
+from gpugbm.tables.sources import Source, as_frame
 from gpugbm.tables.spool import spooled
 
 LABELS = "y", "sample_weight", "offset", "groups", "qid"
@@ -42,7 +42,7 @@ class Batch(NamedTuple):
 
 def _taken_out(X: Any, roles: dict[str, Names]) -> tuple[Any, dict[str, Any]]:
     """A data frame without the columns that hold labels, and those."""
-    frame = nw.from_native(X, pass_through=True)
+    frame = as_frame(X)
     if not isinstance(frame, nw.DataFrame):
         raise TypeError(f"columns are named for {', '.join(roles)}, so it must be a data frame")
     labels, used = {}, list[Any]()

@@ -120,14 +120,19 @@ def host_array(X: Any) -> np.ndarray:
     return array
 
 
-def open_source(X: Any, card: int | None) -> Source:
-    """`card` is the GPU that X is on, if it is a CuPy array."""
+def as_frame(X: Any) -> Any:
+    """A narwhals frame, or else X as it is."""
     if type(X).__name__ == "RecordBatch":
         import pyarrow as pa
 
         X = pa.table(X)
+    return nw.from_native(X, pass_through=True)
+
+
+def open_source(X: Any, card: int | None) -> Source:
+    """`card` is the GPU that X is on, if it is a CuPy array."""
     if not isinstance(X, np.ndarray) and card is None:
-        frame = nw.from_native(X, pass_through=True)
+        frame = as_frame(X)
         if isinstance(frame, nw.LazyFrame):
             raise TypeError("X is a lazy table: collect it first")
         if isinstance(frame, nw.DataFrame):
