@@ -100,6 +100,10 @@ class Device:
         return self._id
 
     @property
+    def pci_bus_id(self):
+        return f"0000:{_checked(self._id):02}:00.0"
+
+    @property
     def attributes(self):
         return {key: value for key, _, value in _limits(self._id)}
 
@@ -185,6 +189,11 @@ class Stream:
 
     def synchronize(self):
         ordering.current_queue(self).synchronize()
+
+    @property
+    def done(self):
+        self.synchronize()
+        return True
 
     def record(self, event=None):
         event = event or Event()
