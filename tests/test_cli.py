@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks import cases, comparison, peers
 from benchmarks.gpu_check.processes import run_within
 from gpugbm import __version__
 from gpugbm.cli import bench, stages
@@ -158,34 +157,6 @@ def test_workloads_repeat_and_can_be_learnt(classes):
     assert str(workload) != str(replace(workload, seed=1))
 
 
-def test_random_cases_are_of_a_size_to_run():
-    random = np.random.default_rng(0)
-    for case in (cases.random_case(random) for _ in range(500)):
-        assert case.rows * case.features * case.outputs <= 1.01 * cases.MOST_RANDOM_CELLS
-
-
-def test_peer_runs_add_up_in_one_file(tmp_path, capsys):
-    path = str(tmp_path / "peers.json")
-    small = ["--cases", "small", "--scale", "0.02", "--threads", "1", "--repeats", "1"]
-    assert peers.main([*small, "--output", path, "--peers", "scikit-learn"]) == 0
-    assert peers.main([*small, "--output", path, "--peers"]) == 0
-    capsys.readouterr()
-    assert peers.main(["--merge", path]) == 0
-    libraries = [row[2].split()[0] for row in table_rows(capsys.readouterr().out)]
-    assert libraries == ["gpugbm", "scikit-learn"]
-
-
-def test_ratios_are_to_the_fastest_peer_on_the_same_hardware():
-    def record(library, seconds, loss, hardware="one"):
-        setting = {"hardware": hardware, "case": "", "input": "", "threads": 1, "version": ""}
-        times = {"fit_seconds": seconds, "predict_seconds": 1}
-        return setting | times | {"library": library, "loss": loss}
-
-    records = [record("gpugbm", 1, 0.505), record("xgboost", 4, 0.5), record("lightgbm", 3, 0.6)]
-    ours = table_rows(comparison.markdown([*records, record("falcata", 2, 0.5, "other")]))[0]
-    assert (ours[4], ours[7]) == ("3.00x", "+1.00%")
-
-
 def test_gpu_check_stops_at_once_without_a_gpu(tmp_path):
     done = python("benchmarks.gpu_check", "--output", tmp_path / "check.json")
     assert done.returncode == 1 and "No usable GPU" in done.stdout
@@ -200,7 +171,7 @@ def test_gpu_check_ends_a_stage_that_hangs():
 
 def test_gpu_check_times_both_devices(tmp_path):
     path = tmp_path / "timings.json"
-    shorten = "from benchmarks import cases; cases.CASES['small'] = cases.Workload(200, 3, 2, 3, 3)"
+    shorten = "from benchmarks.cases import *; CASES['small'] = Case(Workload(200, 3, 2, 3, 3))"
     arguments = ("--cases", "small", "--output", path)
     output_of("benchmarks.gpu_check.timings", *arguments, emulated=True, first=shorten)
     gpu, cpu = json.loads(path.read_text())

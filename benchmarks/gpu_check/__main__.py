@@ -22,7 +22,8 @@ from benchmarks.libraries import installed_peers
 SHARES = {"primitives": 40, "tests": 120, "sanitizer": 100, "timings": 100, "peers": 90}
 PROBE_SECONDS = 40
 SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
-QUICK_PEERS = ("xgboost", "falcata-stochastic")  # Falcata's other modes: `benchmarks.peers`
+QUICK_PEERS = ("xgboost", "falcata-stochastic")  # Falcata's other modes: `benchmarks.grid`
+QUICK_CASES = ["gpu/50*", "gpu/10M*"]  # the widest table would not fit in the time
 
 
 class Stage(NamedTuple):
@@ -51,11 +52,10 @@ def find_sanitizer() -> str | None:
 def _stages(group: str, options: argparse.Namespace) -> Iterator[Stage]:
     share = SHARES[group]
     pytest = _python("pytest", "-q", "--tb=short", "--maxfail=10", "-m", "gpu", "--require-gpu")
-    sizes = ["--scale", options.scale, *(["--cases", *options.cases] if options.cases else [])]
+    sizes = ["--scale", options.scale, "--cases", *(options.cases or QUICK_CASES)]
 
-    def measuring(name: str, share: float, module: str, *arguments: object) -> Stage:
-        path = options.output.resolve().with_name(f"{options.output.stem}-{name}.json")
-        return Stage(name, share, _python(module, *sizes, "--output", path, *arguments), path)
+    def output_for(name: str) -> Path:
+        return options.output.resolve().with_name(f"{options.output.stem}-{name}")
 
     if group == "primitives":
         yield Stage(group, share, [*pytest, "tests/test_primitives.py"])
@@ -68,12 +68,16 @@ def _stages(group: str, options: argparse.Namespace) -> Iterator[Stage]:
             command = [*sanitizer, "--tool", tool, *_python("benchmarks.gpu_check.small_fit")]
             yield Stage(tool, share / len(SANITIZER_TOOLS), command)
     elif group == "timings":
-        yield measuring(group, share, "benchmarks.gpu_check.timings")
+        path = output_for("timings.json")
+        yield Stage(
+            group, share, _python("benchmarks.gpu_check.timings", *sizes, "--output", path), path
+        )
     else:
         peers = [name for name in installed_peers("cuda") if name in QUICK_PEERS]
         for peer in peers:
             arguments = ("--device", "cuda", "--repeats", 1, "--peers", peer)
-            yield measuring(peer, share / len(peers), "benchmarks.peers", *arguments)
+            command = _python("benchmarks.grid", *sizes, *arguments, "--output", output_for(peer))
+            yield Stage(peer, share / len(peers), command, output_for(peer) / "grid.json")
 
 
 def _parse() -> argparse.Namespace:

@@ -39,8 +39,9 @@ def main() -> None:
     cases.add_case_options(parser)
     parser.add_argument("--output", type=Path, required=True, help="a JSON file to write")
     options = parser.parse_args()
-    names = dict.fromkeys(options.cases or cases.GPU_CASES)
-    workloads = [cases.scaled(cases.CASES[name], options.scale) for name in names]
+    plain = {name: case for name, case in cases.CASES.items() if case == cases.Case(case.workload)}
+    chosen = cases.chosen(plain, options.cases or ["gpu"])
+    workloads = [case.scaled(options.scale).workload for case in chosen.values()]
     if not time_cases(workloads, options.output):
         sys.exit("the GPU's model differs from the CPU's")
 

@@ -1,0 +1,1 @@
+"""The grid of cases, timed beside the peers. Run it as `python -m benchmarks.grid`."""
