@@ -120,7 +120,7 @@ def main(arguments: list[str] | None = None) -> int:
     """The status is 1 if gpugbm failed a case. A peer's failure is only reported."""
     options = _parse(arguments)
     if options.list:
-        print(*(f"{name:28} {case}" for name, case in _cases(options).items()), sep="\n")
+        print("\n".join(f"{name:28} {case}" for name, case in _cases(options).items()))
         return 0
     path, failed = options.output / "grid.json", False
     records = merged(read_records(path) + _stored(options))
