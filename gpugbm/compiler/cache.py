@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+import uuid
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,6 +15,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 import platformdirs
+
+from gpugbm.compiler.workers import run_to_its_end
 
 
 @dataclass
@@ -57,27 +60,31 @@ def _path(key: str) -> Path:
 
 
 def recall(key: str) -> bytes | None:
-    """What was stored under `key`. zlib's checksum turns a damaged file into a miss."""
+    """What was stored under `key`. A damaged file, or that of another key, is a miss."""
+    path = _path(key)
     try:
-        return zlib.decompress(_path(key).read_bytes())
+        name, _, content = zlib.decompress(path.read_bytes()).partition(b"\n")
     except (OSError, zlib.error):
         return None
+    return content if name == path.name.encode() else None
 
 
 def remember(key: str, content: bytes) -> None:
     """Store `content` atomically. Where nothing is writable, the next process works it out anew."""
     path = _path(key)
-    partial = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
+    partial = path.with_suffix(f".{uuid.uuid4().hex}")  # containers may share process numbers
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(zlib.compress(content))
-        partial.replace(path)
+        try:
+            partial.write_bytes(zlib.compress(path.name.encode() + b"\n" + content))
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
-def compiled(key: str, build: Callable[[], bytes]) -> bytes:
-    """The code stored under `key`, built first if need be."""
+def _built_once(key: str, build: Callable[[], bytes]) -> bytes:
     with compiler_lock:
-        code = recall(key)
+        code = recall(key)  # another thread may have built it meanwhile
         if code is None:
             if compilations.count == 0:
                 print("gpugbm: compiling kernels for this machine (done once)", file=sys.stderr)
@@ -87,3 +94,11 @@ def compiled(key: str, build: Callable[[], bytes]) -> bytes:
             compilations.seconds += time.perf_counter() - start
             remember(key, code)
         return code
+
+
+def compiled(key: str, build: Callable[[], bytes]) -> bytes:
+    """The code stored under `key`, built first if need be. Call it without `compiler_lock`.
+
+    A build that was stopped half way would leave Numba's registries unfit for the next.
+    """
+    return recall(key) or run_to_its_end(lambda: _built_once(key, build))

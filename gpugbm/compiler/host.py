@@ -27,13 +27,20 @@ def processor() -> tuple[str, str]:
     """LLVM's name and feature list of the CPU to compile for."""
     if name := os.environ.get("GPUGBM_CPU_NAME"):
         return name, ""
-    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    with compiler_lock:
+        return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+@cache
+def _triple() -> str:
+    with compiler_lock:  # every call takes llvmlite's own lock, which a fork must not find held
+        return llvm.get_process_triple()
 
 
 def _machine() -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
+    target = llvm.Target.from_triple(_triple())
     relocation = "static" if target.name.startswith("x86") else "default"
     return target.create_target_machine(*processor(), opt=3, reloc=relocation, jit=True)
 
@@ -61,10 +68,10 @@ def host_module(function: Callable[..., Any], kinds: tuple[Any, ...], name: str)
 
 @cache
 def host_kernel(function: Callable[..., Any], kinds: tuple[Any, ...]) -> HostKernel:
-    key = describe((function, kinds, llvm.get_process_triple(), processor()))
+    key = describe((function, kinds, _triple(), processor()))
     name = f"{function.__name__}_{hashlib.sha256(key.encode()).hexdigest()[:8]}"
+    code = compiled(key, lambda: _machine().emit_object(host_module(function, kinds, name)))
     with compiler_lock:
-        code = compiled(key, lambda: _machine().emit_object(host_module(function, kinds, name)))
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()
