@@ -4,13 +4,16 @@ Waking a Python thread takes longer than many launches last, so helpers spin in 
 for a moment between launches. A launch is over when its tasks are done, whoever did them: it
 never waits for a helper that the system has not scheduled. Each team has its own threads, which
 makes it safe across forks and beside other teams.
+
+Compiled code sees no signals. In a large job, a launch that may last long is therefore led by a
+thread of the team, while the caller waits in Python.
 """
 
 import os
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, cached_property
+from concurrent.futures import Future
+from functools import cache
 from typing import Any
 
 import joblib
@@ -19,10 +22,17 @@ import numpy as np
 from gpugbm.compiler.arguments import Array, flatten
 from gpugbm.compiler.host import host_kernel
 from gpugbm.compiler.primitives import call_kernel, ordered_add, ordered_load, ordered_store, pause
+from gpugbm.compiler.workers import Workers, wait_for
 
 # Words of the team's board. The two counters have a cache line each.
-UNCLAIMED, UNFINISHED, TASKS, KERNEL, WORDS, BOARD_SIZE = 0, 8, 16, 17, 18, 24
+UNCLAIMED, UNFINISHED, TASKS, KERNEL, WORDS, CANCELLED, BOARD_SIZE = 0, 8, 16, 17, 18, 19, 24
 SPINS = 4000  # about 0.1 ms
+# A leader that has spun so many times in vain waits for a long task, or for a helper with no core.
+LEADER_TURNS = 4
+NAP_SECONDS = 2e-5
+
+LARGE_WORK = 2**24  # cell visits for each thread; with fewer, no launch lasts long
+LONG_SECONDS = 0.2
 
 _cores = cache(joblib.cpu_count)  # honours affinity and a container's quota
 
@@ -38,7 +48,8 @@ def _take_tasks(board: Array, worker: int) -> None:
     while ordered_load(board, UNCLAIMED) > 0:
         ticket = ordered_add(board, UNCLAIMED, -1)
         if ticket > 0:  # the launch cannot end, nor the board change, while this task is open
-            call_kernel(board[KERNEL], board[TASKS] - ticket, worker, board[WORDS])
+            if not ordered_load(board, CANCELLED):
+                call_kernel(board[KERNEL], board[TASKS] - ticket, worker, board[WORDS])
             ordered_add(board, UNFINISHED, -1)
 
 
@@ -74,60 +85,97 @@ class Bound:
 class Launch:
     def __init__(self, team: "Team", work: Bound, n_tasks: int) -> None:
         self._team, self._work, self._n_tasks = team, work, n_tasks
+        self._serve: Bound | None = None
+        self._longest_seconds: float | None = None
 
-    @cached_property
-    def _lead(self) -> Bound:
-        return Bound(_serve, self._team.board, self._work.kernel.address, self._work.words)
-
-    def run(self, n_tasks: int) -> None:
+    def _run_here(self, n_tasks: int) -> None:
         if n_tasks == 1:
             self._work()
         elif n_tasks:
-            self._team.lead(self._lead, self._work, n_tasks)
+            if self._serve is None:
+                kernel, words = self._work.kernel.address, self._work.words
+                self._serve = Bound(_serve, self._team.board, kernel, words)
+            self._team.lead(self._serve, self._work, n_tasks)
+
+    def _run_interruptibly(self, n_tasks: int) -> None:
+        longest, start = self._longest_seconds, time.perf_counter()
+        if longest is None or longest >= LONG_SECONDS:
+            self._team.hand_over(self._run_here, [n_tasks])
+        else:
+            self._run_here(n_tasks)
+        self._longest_seconds = max(longest or 0.0, time.perf_counter() - start)
+
+    def run(self, n_tasks: int) -> None:
+        if self._team.has_large_job:
+            self._run_interruptibly(n_tasks)
+        else:
+            self._run_here(n_tasks)
 
     def __call__(self) -> None:
         self.run(self._n_tasks)
 
 
 class Team:
-    def __init__(self, size: int) -> None:
-        self.size = size
+    def __init__(self, size: int, work: int = 0) -> None:
+        """`work` is about how many cells one round, or one prediction, visits."""
+        self.size, self.has_large_job = size, work >= LARGE_WORK * size
         self.board = np.zeros(BOARD_SIZE, np.int64)
         self._resting = list(range(1, size))
-        self._executor: ThreadPoolExecutor | None = None
+        self._workers: Workers | None = None
         self._current: Bound | None = None
 
     def close(self) -> None:
-        if self._executor is not None:
-            self._executor.shutdown()
-        self._executor = self._current = None
+        """A cancelled team's open tasks end by themselves, and keep their arrays until then."""
+        workers, self._workers = self._workers, None
+        if workers is not None:
+            workers.dismiss()
+            if not self.board[CANCELLED]:
+                workers.join()
 
-    def _helpers(self) -> ThreadPoolExecutor:
-        if self._executor is None:
-            self._executor = ThreadPoolExecutor(self.size, "gpugbm")
-        return self._executor
+    def _submit(self, function: Callable[..., object], *arguments: Any) -> Future[object]:
+        if self._workers is None:
+            self._workers = Workers(self.size, daemon=True)
+        return self._workers.submit(function, *arguments)
 
     def _help(self, serve: Bound, worker: int) -> None:
         serve(0, worker)
+        while self.board[UNCLAIMED] > 0:  # posted while this thread waited for the GIL
+            serve(0, worker)
         self._resting.append(worker)
 
     def lead(self, serve: Bound, work: Bound, n_tasks: int) -> None:
         self._current = work  # helpers may still read its arrays after an interrupt here
-        if self._resting:
+        if self._resting and not self.board[CANCELLED]:
             for _ in range(min(len(self._resting), n_tasks - 1)):
-                self._helpers().submit(self._help, serve, self._resting.pop())
+                self._submit(self._help, serve, self._resting.pop())
         serve(n_tasks)
+        turns = 0
         while self.board[UNFINISHED]:
-            time.sleep(0)
-            serve()
+            time.sleep(NAP_SECONDS)
+            if (turns := turns + 1) < LEADER_TURNS:
+                serve()
         self._current = None
+
+    def hand_over(self, function: Callable[[Any], object], items: Iterable[Any]) -> None:
+        """Run calls on the team's threads. An interrupt cancels the team, for good."""
+        try:
+            futures = [self._submit(function, item) for item in items]
+            wait_for(futures)
+        except BaseException:
+            self.board[CANCELLED] = 1
+            raise
+        for future in futures:
+            future.result()
 
     def launch(self, function: Callable[..., None], n_tasks: int, *arguments: Any) -> Launch:
         return Launch(self, Bound(function, *arguments), n_tasks)
 
     def map(self, function: Callable[[Any], object], items: Iterable[Any]) -> None:
         """Share out Python calls that release the GIL."""
-        list((self._helpers().map if self.size > 1 else map)(function, items))
+        if self.size > 1 or self.has_large_job:
+            self.hand_over(function, items)
+        else:
+            list(map(function, items))
 
 
 def share(total: int, part: int, n_parts: int) -> tuple[int, int]:
