@@ -54,7 +54,7 @@ class CpuBackend:
     def __init__(self, n_jobs: int | None, work: int) -> None:
         """`work` is about how many cells one round, or one prediction, visits."""
         useful = work // WORK_PER_THREAD
-        self.team = Team(min(thread_count(n_jobs), useful) if useful > 1 else 1)
+        self.team = Team(min(thread_count(n_jobs), useful) if useful > 1 else 1, work)
         self.batch_rows = 16 * TILE_ROWS * self.team.size
 
     @property
