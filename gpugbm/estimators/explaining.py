@@ -21,7 +21,9 @@ SHAP_EFFORT = 100
 class ExplainedModel(FittedModel):
     def _shapley(self, X: Any, offset: Any, paired: bool) -> Array:
         source, offset = to_predict(X, offset)
-        with self._open(source, SHAP_EFFORT) as backend:
+        check_is_fitted(self, "forest_")
+        tree_nodes = len(self.forest_.left) // max(self.forest_.n_trees, 1)  # a row visits them all
+        with self._open(source, max(SHAP_EFFORT, tree_nodes)) as backend:
             offsets = self._offsets(backend, source, offset)
             xp, columns = np if source.card is None else backend.xp, self.schema_.feature_columns()
             values = shapley_values(self._predictor(backend, source), columns, paired, xp)
