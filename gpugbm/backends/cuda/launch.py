@@ -1,5 +1,7 @@
 """Loading kernels, launching them, and replaying runs of launches as CUDA graphs."""
 
+import atexit
+import shutil
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -19,15 +21,16 @@ EACH_THREADS = 256
 
 
 @cache
-def _load(function: Any, kinds: Any, threads: int, shared_limit: int, card: int) -> tuple[Any, Any]:
-    """A kernel on the current card, and the folder of its PTX: CuPy loads only from files."""
-    folder = tempfile.TemporaryDirectory(prefix="gpugbm-", ignore_cleanup_errors=True)
-    path = Path(folder.name, f"{function.__name__}.ptx")
+def _load(function: Any, kinds: Any, threads: int, shared_limit: int, card: int) -> Any:
+    """A kernel on the current card. CuPy loads PTX only from a file, and may read it again."""
+    folder = tempfile.mkdtemp(prefix="gpugbm-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    path = Path(folder, f"{function.__name__}.ptx")
     path.write_bytes(kernel_ptx(function, kinds, threads))
     kernel = cupy.RawModule(path=str(path)).get_function(function.__name__)
     # Setting it also makes the driver load the code now, which it may not do during a capture.
     kernel.max_dynamic_shared_size_bytes = shared_limit
-    return kernel, folder
+    return kernel
 
 
 class Launch:
@@ -46,7 +49,7 @@ class Launch:
     ) -> None:
         words: list[int] = []
         kinds = tuple(flatten(value, words) for value in arguments)
-        self._kernel = _load(function, kinds, threads, self.SHARED_LIMIT, cupy.cuda.Device().id)[0]
+        self._kernel = _load(function, kinds, threads, self.SHARED_LIMIT, cupy.cuda.Device().id)
         self._words = tuple(np.array(words, np.int64))
         self._keep_alive = arguments
         self._blocks, self._threads, self._shared = blocks, threads, shared
