@@ -247,5 +247,8 @@ class MemoryPool:
     def total_bytes(self):
         return self.used_bytes() + self.free_bytes()
 
+    def get_limit(self):
+        return 0  # none
+
     def free_all_blocks(self):
         machine.pools[current_device()].cached = 0

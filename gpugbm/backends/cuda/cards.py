@@ -1,10 +1,15 @@
 """What the driver says about this machine's GPUs."""
 
+import os
 from typing import NamedTuple
 
 import cupy
 
 from gpugbm.compiler.ptx import OLDEST_COMPUTE_CAPABILITY, OLDEST_DRIVER
+
+OUT_OF_MEMORY = 2  # the status from CUDA's runtime, and from its driver
+
+_starting_process: int | None = None
 
 
 class Card(NamedTuple):
@@ -17,7 +22,13 @@ class Card(NamedTuple):
 
 
 def card_count() -> int:
-    return cupy.cuda.runtime.getDeviceCount()
+    global _starting_process
+    count, _starting_process = cupy.cuda.runtime.getDeviceCount(), os.getpid()
+    return count
+
+
+def started_before_fork() -> bool:
+    return _starting_process not in (None, os.getpid())
 
 
 def current_card() -> int:
@@ -49,8 +60,24 @@ def shortcoming(card: Card) -> str | None:
 
 
 def free_bytes(number: int) -> int:
+    """With what CuPy's pool has cached, and within the pool's limit, if the user set one."""
+    pool = cupy.get_default_memory_pool()
     with cupy.cuda.Device(number) as device:
-        return device.mem_info[0] + cupy.get_default_memory_pool().free_bytes()
+        free, limit = device.mem_info[0] + pool.free_bytes(), pool.get_limit()
+        return max(min(free, limit - pool.used_bytes()), 0) if limit else free
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """CuPy's pool has an error of its own. Graphs and kernels are allocated by CUDA."""
+    if isinstance(error, cupy.cuda.memory.OutOfMemoryError):
+        return True
+    return type(error).__name__.startswith("CUDA") and getattr(error, "status", 0) == OUT_OF_MEMORY
+
+
+def release_memory(number: int) -> None:
+    """Hand what CuPy's pool has cached back to the driver."""
+    with cupy.cuda.Device(number):
+        cupy.get_default_memory_pool().free_all_blocks()
 
 
 def from_dlpack(tensor: object) -> cupy.ndarray:

@@ -6,12 +6,22 @@ import cupy
 import cupyx
 import numpy as np
 
+from gpugbm.backends.binning import SAMPLE_ROWS
 from gpugbm.backends.cpu.team import Team, share
+from gpugbm.backends.cuda.cards import current_card, free_bytes
 from gpugbm.compiler.arguments import Array
 from gpugbm.tables.matrix import Columns, Table
 
 CHUNK_BYTES = 32 << 20
 PIECE_BYTES = 1 << 20
+BATCH_KEYS = 2**24
+FREE_BYTES_PER_KEY = 128  # a sort takes several copies
+
+
+def sample_batch_keys() -> int:
+    """As many as there is room to sort, and never less than one column's."""
+    affordable = free_bytes(current_card()) // FREE_BYTES_PER_KEY
+    return max(min(BATCH_KEYS, affordable), 2 * SAMPLE_ROWS)
 
 
 def _stage(team: Team, table: Table, rows: np.ndarray | range, out: np.ndarray) -> None:
@@ -46,7 +56,8 @@ def upload_chunks(team: Team, table: Table, kept_rows: np.ndarray) -> Iterator[t
     rows = kept_rows if len(kept_rows) else range(table.shape[0])
     n_columns, stream = table.shape[1], cupy.cuda.get_current_stream()
     dtype, by_columns = _staging_form(table)
-    chunk_rows = min(max(CHUNK_BYTES // (n_columns * dtype.itemsize), 1), len(rows))
+    chunk_bytes = min(CHUNK_BYTES, free_bytes(current_card()) // 4)
+    chunk_rows = min(max(chunk_bytes // (n_columns * dtype.itemsize), 1), len(rows))
 
     def shaped(cells: Array) -> Array:
         return cells.reshape(n_columns, -1).T if by_columns else cells.reshape(-1, n_columns)
