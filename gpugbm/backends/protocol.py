@@ -99,9 +99,12 @@ class Backend(Protocol):
 
     name: str
     xp: ModuleType
-    sample_batch_keys: int  # how many sampled cells to sort at once
     grows_by_levels: bool
     batch_rows: int  # enough for `each_stretch` to keep the device busy
+
+    @property
+    def sample_batch_keys(self) -> int:
+        """How many sampled cells to sort at once."""
 
     @property
     def host(self) -> "Backend":

@@ -15,7 +15,7 @@ from gpugbm.backends.cuda import bins, gradients, launch, leaves, partition, pre
 from gpugbm.backends.cuda.cards import Card
 from gpugbm.backends.cuda.grow import Grower
 from gpugbm.backends.cuda.launch import Launch
-from gpugbm.backends.cuda.transfer import upload_chunks
+from gpugbm.backends.cuda.transfer import sample_batch_keys, upload_chunks
 from gpugbm.backends.gradients import Examples, Gradients
 from gpugbm.backends.protocol import Binned, BinningPass, Growth, Step, blocks_for
 from gpugbm.backends.trees import Trees, note_leaf
@@ -53,7 +53,6 @@ def _widen(_: int, row: int, matrix: Matrix, out: Array) -> None:
 class CudaBackend:
     xp: ModuleType = cupy
     grows_by_levels = True
-    sample_batch_keys = 2**24
     batch_rows = 2**18
     each_stretch = staticmethod(launch.each_stretch)
     each = staticmethod(launch.each)
@@ -64,6 +63,10 @@ class CudaBackend:
         """`host` reads the tables that are not on the device."""
         self.name = f"cuda:{card.number}"
         self._card, self.host = card, host
+
+    @property
+    def sample_batch_keys(self) -> int:
+        return sample_batch_keys()
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
