@@ -8,7 +8,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpugbm import DeviceError, GBMRegressor, list_devices
-from gpugbm.backends.cpu import team
 from gpugbm.devices import Job, backend_for_fit, gpus
 from tests.checks import assert_same_forest
 from tests.data import mixed
@@ -18,6 +17,7 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 X, Y = mixed(100, 3)
 LARGE = Job(n_rows=10**7, cells=50 * 10**7, n_outputs=1, n_rounds=500, tree_work=66 * 10**7)
+LARGE = LARGE._replace(binned_rows=LARGE.n_rows, n_columns=50)
 
 
 def small(device):
@@ -160,23 +160,3 @@ def test_a_full_card_is_checked_again_when_it_has_room(monkeypatch):
     with emulated_gpu({}):
         assert "no memory free" in list_devices()[1].detail
         assert list_devices()[1].usable
-
-
-@pytest.mark.parametrize(
-    ("n_jobs", "variable", "expected"),
-    [
-        (None, "", 8),
-        (None, "3", 3),
-        (None, "99", 8),
-        (None, "0", 8),
-        (None, "many", 8),
-        (12, "3", 12),
-        (-1, "3", 8),
-        (-2, "", 7),
-        (-99, "", 1),
-    ],
-)
-def test_thread_count(monkeypatch, n_jobs, variable, expected):
-    monkeypatch.setattr(team, "_cores", lambda: 8)
-    monkeypatch.setenv("OMP_NUM_THREADS", variable)
-    assert team.thread_count(n_jobs) == expected

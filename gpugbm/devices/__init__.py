@@ -1,6 +1,6 @@
 """Which devices work, and which one a job gets."""
 
-from gpugbm.devices.choice import Job, backend_for_fit, backend_for_prediction
+from gpugbm.devices.choice import backend_for_fit, backend_for_prediction
 from gpugbm.devices.gpus import (
     DeviceError,
     DeviceStatus,
@@ -9,6 +9,8 @@ from gpugbm.devices.gpus import (
     list_devices,
     on_host,
 )
+from gpugbm.devices.job import Job
+from gpugbm.devices.recovery import run_fit
 
 __all__ = [
     "DeviceError",
@@ -20,4 +22,5 @@ __all__ = [
     "imported",
     "list_devices",
     "on_host",
+    "run_fit",
 ]

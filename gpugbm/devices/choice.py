@@ -3,15 +3,15 @@
 import sys
 import warnings
 from contextlib import suppress
-from typing import NamedTuple
 
 from gpugbm.backends.cpu import CpuBackend
 from gpugbm.backends.cpu.team import thread_count
 from gpugbm.backends.protocol import Backend
-from gpugbm.devices.gpus import DeviceError, GpuFault, gpu_backend, working_card
+from gpugbm.devices.gpus import DeviceError, DeviceMemoryError, GpuFault, gpu_backend, working_card
+from gpugbm.devices.job import Job
+from gpugbm.devices.memory import least_bytes, most_bytes
 from gpugbm.fitting.folds import N_FOLDS
 from gpugbm.params import Parameters, is_auto
-from gpugbm.tables.sources import Source
 
 # A rough model of run time, in seconds. The CPU's figures are measured; the GPU's are estimates.
 CPU_PER_CELL = 2e-9  # for each tree, on one thread
@@ -22,19 +22,8 @@ GPU_PER_UPLOADED_CELL = 1e-9
 GPU_SET_UP = 0.03
 GPU_FIRST_SET_UP = 1.5  # importing CuPy and starting CUDA
 
-
-class Job(NamedTuple):
-    n_rows: int
-    cells: int
-    n_outputs: int
-    n_rounds: int
-    tree_work: int
-
-    @classmethod
-    def of(cls, source: Source, n_outputs: int, n_rounds: int) -> "Job":
-        return cls(
-            source.n_rows, source.cell_count(), n_outputs, n_rounds, source.tree_work(source.n_rows)
-        )
+USABLE_SHARE = 0.9  # of free memory: code, graphs and gaps in CuPy's pool take the rest
+LESS_MEMORY_ADVICE = 'use fewer rows or columns, free some of its memory, or set device="cpu"'
 
 
 def _gpu_overhead(job: Job) -> float:
@@ -53,10 +42,22 @@ def _gpu_predicts_faster(job: Job, n_jobs: int | None) -> bool:
     return _gpu_overhead(job) < walks * CPU_PER_WALK / thread_count(n_jobs)
 
 
-def _has_room(number: int, job: Job) -> bool:
+def _free_bytes(number: int) -> int:
     from gpugbm.backends.cuda.cards import free_bytes
 
-    return 2 * job.cells + 80 * job.n_rows * job.n_outputs < 0.8 * free_bytes(number)
+    return free_bytes(number)
+
+
+def _surely_fits(parameters: Parameters, holder: int | None, job: Job, number: int) -> bool:
+    return most_bytes(parameters, job, holder is not None) <= USABLE_SHARE * _free_bytes(number)
+
+
+def _refuse_if_too_large(parameters: Parameters, job: Job, number: int) -> None:
+    if (needed := least_bytes(parameters, job)) > (free := _free_bytes(number)):
+        raise DeviceMemoryError(
+            f"this fit needs at least {needed:,} bytes on cuda:{number}, which has {free:,} free: "
+            f"{LESS_MEMORY_ADVICE}"
+        )
 
 
 def _requested_card(device: str, holder: int | None) -> int | None:
@@ -72,9 +73,11 @@ def backend_for_fit(parameters: Parameters, holder: int | None, job: Job) -> Bac
     cpu = CpuBackend(parameters.n_jobs, job.tree_work * job.n_outputs * n_models)
     if device.startswith("cuda"):
         try:
-            return gpu_backend(working_card(_requested_card(device, holder)), cpu)
+            card = working_card(_requested_card(device, holder))
         except DeviceError as error:
             raise DeviceError(f'device="{device}" cannot be used: {error}') from error.__cause__
+        _refuse_if_too_large(parameters, job, card.number)
+        return gpu_backend(card, cpu)
     if device == "auto" and (holder is not None or _gpu_fits_faster(job, parameters.n_jobs)):
         try:
             card = working_card(holder)
@@ -83,7 +86,7 @@ def backend_for_fit(parameters: Parameters, holder: int | None, job: Job) -> Bac
         except DeviceError:
             pass
         else:
-            if _has_room(card.number, job):
+            if _surely_fits(parameters, holder, job, card.number):
                 return gpu_backend(card, cpu)
     return cpu
 

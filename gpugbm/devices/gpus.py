@@ -32,6 +32,10 @@ class DeviceError(RuntimeError):
     """The GPU that was asked for cannot be used."""
 
 
+class DeviceMemoryError(DeviceError, MemoryError):
+    """A fit is too large for its GPU."""
+
+
 class GpuFault(DeviceError):
     """A GPU that ought to work failed its check."""
 
@@ -75,6 +79,11 @@ def _card_count() -> int:
         from gpugbm.backends.cuda import cards
     except (ImportError, OSError) as error:
         raise DeviceError(f"CuPy cannot be imported ({error}): {INSTALL_ADVICE}") from error
+    if cards.started_before_fork():
+        raise DeviceError(
+            "CUDA does not work in a process that was forked after its parent used a GPU: "
+            'start processes by "spawn"'
+        )
     try:
         return cards.card_count()
     except RuntimeError as error:
@@ -96,9 +105,11 @@ def _check(card: "Card") -> str | None:
     if verdict is None:
         try:
             agree = backends_agree(gpu_backend(card, CpuBackend(1, 0)), CpuBackend(1, 0))
-        except MemoryError:
-            raise GpuFault(f"the {card.name} has no memory free") from None
         except Exception as error:
+            from gpugbm.backends.cuda.cards import is_out_of_memory
+
+            if isinstance(error, MemoryError) or is_out_of_memory(error):
+                raise GpuFault(f"the {card.name} has no memory free") from None
             return f"a test fit on the {card.name} failed ({type(error).__name__}: {error})"
         remember(key, verdict := b"agrees" if agree else b"differs")
     if verdict == b"agrees":
