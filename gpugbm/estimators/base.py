@@ -1,10 +1,9 @@
 """What the estimators' fits share: from the user's arguments to a task, and back."""
 
 import copy
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -12,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpugbm.backends.prediction import labelled_scores, table_scores
 from gpugbm.backends.protocol import Backend, Labels
 from gpugbm.compiler.arguments import Array
-from gpugbm.devices import Job, backend_for_fit
+from gpugbm.devices import Job, run_fit
 from gpugbm.estimators.dataset import Dataset, training_set, watched_sets
 from gpugbm.estimators.explaining import ExplainedModel
 from gpugbm.estimators.exporting import Exportable
@@ -33,6 +32,8 @@ from gpugbm.params import (
     check_parameters,
     objective_settings,
 )
+
+Result = TypeVar("Result")
 
 
 class GBMEstimator(ExplainedModel, Exportable, RefusesPeerNames):
@@ -126,12 +127,18 @@ class GBMEstimator(ExplainedModel, Exportable, RefusesPeerNames):
             {name: vars(earlier)[name] for name in inherited if name in vars(earlier)}
         )
 
-    @contextmanager
-    def _task(self, data: Dataset, init_model: Any = None) -> Iterator[tuple[Self, Task]]:
-        """Opens the device. The copy that it yields has learnt what y is."""
+    def _run(
+        self,
+        work: Callable[[Self, Task], Result],
+        data: Dataset,
+        watched: Sequence[Dataset] = (),
+        init_model: Any = None,
+        n_models: int = 1,
+    ) -> Result:
+        """Opens the device. The copy that `work` is given has learnt what y is."""
         check_parameters(self)
         check_combination(self)
-        fresh, (source, y, *_) = self._unfitted_copy(), data.given
+        fresh, (source, y, weights, *_) = self._unfitted_copy(), data.given
         fresh.objective_ = CUSTOM if callable(self.objective) else self.objective
         fresh.objective_settings_, fresh.n_targets_ = (
             objective_settings(self),
@@ -144,24 +151,36 @@ class GBMEstimator(ExplainedModel, Exportable, RefusesPeerNames):
         if init_model is not None:
             fresh._inherit(init_model)
         job = Job.of(source, fresh._guess_outputs(y), planned_rounds(self))
-        with backend_for_fit(self, source.card, job) as backend:
+        job = job.training_on(source, weights, self).watching([one.given.source for one in watched])
+        earlier_nodes = 0 if init_model is None else len(init_model.forest_.left)
+        job = job._replace(
+            n_targets=fresh.n_targets_, n_models=n_models, earlier_nodes=earlier_nodes
+        )
+
+        def work_on(backend: Backend) -> Result:
             training = fresh._labelled(backend, data, trains=True)
             objective = fresh._objective()
             objective = custom(self.objective, objective) if callable(self.objective) else objective
-            yield fresh, Task(backend, self, objective, fresh._n_outputs(), training)
+            return work(fresh, Task(backend, self, objective, fresh._n_outputs(), training))
+
+        return run_fit(self, source.card, job, [one.memo for one in (data, *watched)], work_on)
 
     def _fit(
         self, data: Dataset, watched: Sequence[Dataset], init_model: Any, checkpoint: Any
     ) -> Self:
         store = None if checkpoint is None else CheckpointFile(checkpoint)
-        with self._task(data, init_model) as (fresh, task):
+
+        def fit(fresh: Self, task: Task) -> Self:
             earlier = (
                 None
                 if init_model is None
                 else Earlier(init_model.schema_, init_model.forest_, init_model)
             )
             fitted = fit_forest(task, list(fresh._watched(task, watched)), earlier, store)
-        fresh._adopt(fitted, task.backend.name)
+            fresh._adopt(fitted, task.backend.name)
+            return fresh
+
+        fresh: Self = self._run(fit, data, watched, init_model)
         names = data.given.source.labels
         if init_model is None and names and all(isinstance(name, str) for name in names):
             fresh.feature_names_in_ = np.array(names, object)
