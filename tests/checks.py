@@ -8,10 +8,13 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
+import pytest
 from sklearn.base import clone
 
 ROOT = Path(__file__).parents[1]
 EMULATED_ROUNDS = 2
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX forks, signals and ptys")
 
 
 def assert_same_forest(first, second):

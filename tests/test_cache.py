@@ -1,6 +1,8 @@
 """The kernel cache: a later process compiles nothing, and no state of it breaks a fit."""
 
 import shutil
+import sys
+import tempfile
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -8,10 +10,12 @@ import numpy as np
 import pytest
 
 import gpugbm
+from gpugbm import GBMRegressor
 from gpugbm.backends.cpu.team import Bound
 from gpugbm.compiler import cache
 from gpugbm.compiler.host import host_kernel
-from tests.checks import run_python
+from tests.checks import posix_only, run_python
+from tests.data import mixed
 
 FIT_AND_PREDICT = """
     import sys
@@ -68,6 +72,115 @@ def test_a_folder_in_place_of_a_file(private_cache):
     path.unlink()
     path.mkdir()
     assert compilations_to_run_a_kernel() == 1
+    assert list(cache.cache_folder().iterdir()) == [path]
+
+
+def test_a_file_under_the_name_of_another_is_a_miss(private_cache):
+    cache.remember("first", b"code")
+    cache._path("first").rename(cache._path("second"))
+    assert cache.recall("second") is None
+
+
+# Scripts go on from here. Each number is a kernel of its own.
+TINY_KERNELS = """
+        import os, signal, sys, threading
+        import numpy as np
+        from gpugbm.backends.cpu.team import Bound
+        from gpugbm.compiler import cache
+
+        def add(task, worker, terms, out):
+            for term in terms:
+                out[0] += term
+
+        def run_kernel(number):
+            Bound(add, (1,) * number, out := np.zeros(1, np.int64))()
+            return out[0] == number
+"""
+
+
+@pytest.fixture
+def frozen_folder():
+    """A home with a warm cache, and an install, which anyone may read and nobody write."""
+    GBMRegressor(n_estimators=2, device="cpu").fit(*mixed(100, 3))
+    with tempfile.TemporaryDirectory() as name:
+        folder, kernels = Path(name), cache.cache_folder()
+        shutil.copytree(Path(gpugbm.__file__).parent, folder / "gpugbm")
+        shutil.copytree(kernels, folder / "cache" / kernels.name)
+        for path in (folder, *folder.rglob("*")):
+            path.chmod(0o555)
+        yield folder
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's capabilities")
+def test_a_read_only_install_and_home(frozen_folder):
+    as_a_user = """
+        import ctypes, os, sys
+
+        # With no capabilities, root too must heed a file's mode.
+        version_3, none = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
+        assert ctypes.CDLL(None).capset(version_3, none) == 0
+        from tests.data import mixed
+
+        os.chdir(os.environ["HOME"])
+        sys.path[0] = os.getcwd()
+    """
+    fit = """
+        import gpugbm
+        assert gpugbm.__file__.startswith(os.getcwd())
+        assert not any(os.access(path, os.W_OK) for path in (".", "gpugbm", cache.cache_folder()))
+        n_stored = len(os.listdir(cache.cache_folder()))
+        model = gpugbm.GBMRegressor(n_estimators=2, device="cpu").fit(*mixed(100, 3))
+        print(model.forest_.n_rounds, cache.compilations.count, run_kernel(1))
+        assert len(os.listdir(cache.cache_folder())) == n_stored
+    """
+    places = {"HOME": frozen_folder, "GPUGBM_CACHE_DIR": frozen_folder / "cache"}
+    assert run_python(as_a_user + TINY_KERNELS + fit, **places).stdout == "2 0 True\n"
+
+
+@posix_only
+def test_compiling_at_once_across_a_fork_and_through_ctrl_c(tmp_path):
+    script = """
+        from multiprocessing import get_context
+        from gpugbm.compiler import frontend
+
+        def start_child(action):
+            if os.fork() == 0:
+                signal.alarm(120)
+                os._exit(0 if action() else 1)
+
+        def in_the_next_build(action):
+            def lower(*arguments, real=frontend.lower):
+                frontend.lower = real
+                action()
+                return real(*arguments)
+
+            frontend.lower = lower
+
+        assert run_kernel(1)
+        together = get_context("fork").Barrier(2)
+        for _ in range(2):
+            start_child(lambda: in_the_next_build(together.wait) or run_kernel(2))
+        print("at once", os.wait()[1], os.wait()[1], run_kernel(2), cache.compilations.count)
+
+        building = threading.Event()
+        in_the_next_build(building.set)
+        (thread := threading.Thread(target=run_kernel, args=[3])).start()
+        building.wait()
+        start_child(lambda: run_kernel(4))
+        print("fork", os.wait()[1], thread.join() or run_kernel(3))
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        stopped = threading.Event()
+        in_the_next_build(lambda: os.kill(os.getpid(), signal.SIGINT) or stopped.wait(120))
+        try:
+            run_kernel(5)
+        except KeyboardInterrupt:
+            print("interrupted after", cache.compilations.count)
+            stopped.set()
+        print(run_kernel(5), cache.compilations.count, len(os.listdir(cache.cache_folder())))
+    """
+    printed = run_python(TINY_KERNELS + script, GPUGBM_CACHE_DIR=tmp_path).stdout.splitlines()
+    assert printed == ["at once 0 0 True 1", "fork 0 True", "interrupted after 2", "True 3 5"]
 
 
 def test_compiling_is_announced_in_one_line(private_cache, monkeypatch, capsys):

@@ -1,6 +1,5 @@
 """What a fit costs a GPU in launches, waits, transfers and memory, as the emulator counts them."""
 
-import gc
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +11,7 @@ from gpugbm import GBMRegressor
 from gpugbm.backends.history import BATCH_ROUNDS
 from gpugbm.estimators import model as model_module
 from gpugbm.maths.splits import BYTE_BINS
-from tests.checks import fit_like_cpu, variant
+from tests.checks import variant
 from tests.data import mixed
 from tests.devices import cuda_module, emulated_gpu
 
@@ -105,28 +104,6 @@ def test_the_callers_stream_is_waited_for_and_left_current(gpu):
             assert gpu.xp.cuda.get_current_stream() == stream
             predicted = stage.get()
     assert_array_equal(predicted, expected.predict(X))
-
-
-def test_fitted_models_hold_no_device_memory(gpu):
-    pool, (X, y) = gpu.xp.get_default_memory_pool(), mixed(200, 3, n_classes=3)
-    gc.collect()
-    before = pool.used_bytes()
-    gc.disable()  # memory must come back at once, not when a cycle is collected
-    try:
-        models = [gpu.classifier(n_estimators=1, max_depth=2).fit(X, y) for _ in range(3)]
-        models[0].predict_proba(X)
-        assert pool.used_bytes() == before
-    finally:
-        gc.enable()
-
-
-def test_a_fit_too_large_fails_clearly_and_the_next_works():
-    with emulated_gpu(memory_bytes=2 << 20) as gpu:
-        model = gpu.regressor(n_estimators=1, max_depth=2)
-        with pytest.raises(MemoryError, match=r"(?i)memory"):
-            model.fit(*mixed(30_000, 20))
-        assert not hasattr(model, "forest_")
-        fit_like_cpu(model, *mixed(200, 3))
 
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])

@@ -1,39 +1,79 @@
-"""Forks, threads, signals and terminals."""
+"""Forks, threads, containers and pickles."""
 
-import io
 import os
-import sys
+import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import redirect_stderr
 
 import pytest
 from numpy.testing import assert_array_equal
 
-from gpugbm import GBMRegressor, callbacks
-from tests.checks import assert_same_forest, run_python, variant
+from gpugbm import DeviceError
+from gpugbm.backends.cpu import team
+from tests.checks import assert_same_forest, posix_only, run_python, variant
 from tests.data import mixed
-
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX forks, signals and ptys")
+from tests.devices import cuda_module
 
 
 @posix_only
-def test_fit_in_a_forked_child():
+def test_forks_and_threads_fit_the_same_model():
     result = run_python("""
-        import os, signal
-        from gpugbm import GBMRegressor
+        import os, signal, threading
+        from concurrent.futures import ThreadPoolExecutor
+        from gpugbm import Dataset, GBMRegressor
+        from gpugbm.fitting import preparation
         from tests.data import mixed
 
-        def fit():
-            return GBMRegressor(n_estimators=3, n_jobs=2, device="cpu").fit(*mixed(20_000, 10))
+        X, y = mixed(20_000, 10)
 
-        parent = fit()
-        if os.fork() == 0:
-            signal.alarm(120)
-            os._exit(0 if fit().forest_ == parent.forest_ else 1)
-        print(os.wait()[1], fit().forest_ == parent.forest_)
+        def fit(data=None, **parameters):
+            model = GBMRegressor(n_estimators=3, n_jobs=2, device="cpu", **parameters)
+            return model.fit(data or Dataset(X, y)).predict(X).tobytes()
+
+        def status_of_child(data=None):
+            if os.fork() == 0:
+                signal.alarm(120)
+                os._exit(0 if fit(data) == expected else 1)
+            return os.wait()[1]
+
+        def pause(*arguments):
+            if not paused.is_set():
+                paused.set()
+                forked.wait()
+
+        with ThreadPoolExecutor(4) as pool:  # they all load their kernels at once
+            [expected] = set(pool.map(fit, [None] * 4))
+            print("after a fit", status_of_child())
+
+            paused, forked = threading.Event(), threading.Event()
+            other = pool.submit(fit, callbacks=[pause])
+            paused.wait()
+            print("between rounds", status_of_child())
+            forked.set()
+            assert other.result() == expected
+
+            paused, forked = threading.Event(), threading.Event()
+            bin_training, shared = preparation.bin_training, Dataset(X, y)
+            preparation.bin_training = lambda *arguments: pause() or bin_training(*arguments)
+            other = pool.submit(fit, shared)
+            paused.wait()
+            print("with a Dataset locked", status_of_child(shared))
+            forked.set()
+            assert other.result() == fit() == expected
     """)
-    assert result.stdout == "0 True\n"
+    assert result.stdout == "after a fit 0\nbetween rounds 0\nwith a Dataset locked 0\n"
+
+
+def test_a_forked_child_leaves_its_parents_gpu_alone(emulated, monkeypatch):
+    X, y = mixed(100, 3)
+    model = emulated.regressor(n_estimators=1, max_depth=2).fit(X, y)
+    expected = model.predict(X)
+    monkeypatch.setattr(cuda_module("cards"), "_starting_process", os.getppid())
+    emulated.emulator.reset_counts()
+    assert_array_equal(model.predict(X), expected)
+    with pytest.raises(DeviceError, match=r'forked.*"spawn"'):
+        model.fit(X, y)
+    assert emulated.emulator.counts.launches == 0
 
 
 def test_grid_search_in_worker_processes():
@@ -72,67 +112,72 @@ def test_no_thread_outlives_a_fit(cpu):
     assert set(threading.enumerate()) <= before
 
 
-@posix_only
-def test_ctrl_c_stops_a_fit():
-    result = run_python("""
-        import os, signal, threading
-        from gpugbm import GBMRegressor
-        from tests.data import mixed
-
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        X, y = mixed(20_000, 10)
-        model = GBMRegressor(n_estimators=2, n_jobs=2, device="cpu").fit(X, y)
-        forest = model.forest_
-        try:
-            threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
-            model.set_params(n_estimators=10**7).fit(X, y)
-        except KeyboardInterrupt:
-            print(model.forest_ is forest)
-            print(model.set_params(n_estimators=2).fit(X, y).forest_ == forest)
-    """)
-    assert result.stdout.split() == ["True", "True"]
-
-
-def fit_writing_to(stream):
-    model, data = GBMRegressor(n_estimators=7), mixed(100, 2)
-    with redirect_stderr(io.StringIO()):
-        model.fit(*data)  # any notice of compiling goes here
-    with redirect_stderr(stream):
-        model.fit(*data)
-
-
-def shown_on_a_terminal():
-    import termios
-
-    screen, terminal = os.openpty()
-    termios.tcsetwinsize(terminal, (24, 80))
-    with open(screen, "rb", buffering=0) as reader, open(terminal, "w") as writer:
-        fit_writing_to(writer)
-        print("END", file=writer, flush=True)
-        shown = b""
-        while b"END" not in shown:
-            shown += reader.read(4096)
-    return shown.decode().partition("END")[0]
+def test_a_model_pickled_on_a_gpu_opens_without_cupy(gpu, tmp_path):
+    X, y = mixed(200, 3)
+    model = gpu.regressor(n_estimators=2, max_depth=2).fit(gpu.array(X), gpu.array(y))
+    (path := tmp_path / "model").write_bytes(pickle.dumps((model, X)))
+    script = """
+        import os, pathlib, pickle, sys
+        sys.modules["cupy"] = None
+        model, X = pickle.loads(pathlib.Path(os.environ["MODEL"]).read_bytes())
+        print(model.device_, model.predict(X).tolist())
+    """
+    assert run_python(script, MODEL=path).stdout == f"cuda:0 {model.predict(X).tolist()}\n"
 
 
 @posix_only
-def test_a_long_fit_shows_progress_on_a_terminal(monkeypatch):
-    monkeypatch.setattr(callbacks, "PROGRESS_DELAY_SECONDS", 0)
-    assert "Boosting" in (shown := shown_on_a_terminal())
-    assert "/7" in shown
+def test_a_quota_of_two_cpus_on_a_large_host_gives_two_threads():
+    script = """
+        import io, os
+        from unittest.mock import patch
+        from gpugbm.backends.cpu import CpuBackend, team
+
+        def threads_under(files):
+            files = {f"/sys/fs/cgroup/{name}": text for name, text in files.items()}
+            team._cores.cache_clear()
+            with (
+                patch("os.cpu_count", lambda: 96),
+                patch("os.sched_getaffinity", lambda pid: set(range(96)), create=True),
+                patch("os.path.exists", files.__contains__),
+                patch("builtins.open", lambda path: io.StringIO(files[path])),
+            ):
+                return CpuBackend(None, 10**12).team.size
+
+        os.environ.pop("LOKY_MAX_CPU_COUNT", None)
+        print(threads_under({"cpu.max": "max 100000"}))
+        print(threads_under({"cpu.max": "200000 100000"}))
+        print(threads_under({"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"}))
+    """
+    assert run_python(script, OMP_NUM_THREADS="").stdout.split() == ["96", "2", "2"]
 
 
-@posix_only
-def test_a_short_fit_is_silent_on_a_terminal(monkeypatch):
-    monkeypatch.setattr(callbacks, "PROGRESS_DELAY_SECONDS", 1e6)
-    assert shown_on_a_terminal() == ""
+def test_a_helper_that_was_about_to_rest_joins_the_next_launch():
+    crew, calls = team.Team(2), []
+
+    def serve(n_tasks, worker):
+        """Tasks are posted just after its first turn has found none."""
+        calls.append(worker)
+        crew.board[team.UNCLAIMED] = len(calls) == 1
+
+    crew._help(serve, 1)
+    assert calls == [1, 1]
 
 
-@pytest.mark.parametrize("in_notebook", [False, True])
-def test_without_a_terminal_only_a_notebook_shows_progress(monkeypatch, capsys, in_notebook):
-    monkeypatch.setattr(callbacks, "PROGRESS_DELAY_SECONDS", 0)
-    if in_notebook:
-        monkeypatch.setitem(sys.modules, "ipykernel", object())
-    fit_writing_to(stream := io.StringIO())
-    assert bool(stream.getvalue()) == in_notebook
-    assert capsys.readouterr().out == ""
+@pytest.mark.parametrize(
+    ("n_jobs", "variable", "expected"),
+    [
+        (None, "", 8),
+        (None, "3", 3),
+        (None, "99", 8),
+        (None, "0", 8),
+        (None, "many", 8),
+        (12, "3", 12),
+        (-1, "3", 8),
+        (-2, "", 7),
+        (-99, "", 1),
+    ],
+)
+def test_thread_count(monkeypatch, n_jobs, variable, expected):
+    monkeypatch.setattr(team, "_cores", lambda: 8)
+    monkeypatch.setenv("OMP_NUM_THREADS", variable)
+    assert team.thread_count(n_jobs) == expected
