@@ -57,6 +57,12 @@ class Device:
             backend.each(function, (1, count), *arrays)()
             return [on_host(array) for array in arrays]
 
+    def traffic_of(self, action, *arguments):
+        """{kernel: its `Traffic`} on a `counting_gpu`."""
+        self.emulator.reset_counts()
+        action(*arguments)
+        return dict(self.emulator.traffic)
+
     def skip_race_checks(self):
         """For the rest of the test: they make the emulator too slow for large data."""
         if self.emulator:
@@ -97,3 +103,21 @@ def emulated_gpu(stored_verdicts=None, **settings):
             yield Device("emulator", emulator.cupy, emulator)
     finally:
         _emulated_modules.update(_swap_cuda_backend(outer))
+
+
+@contextmanager
+def counting_gpu(**settings):
+    """An `emulated_gpu` that counts traffic. Kernels of `each` go by their function's name."""
+    unchecked = {"check_races": False, "check_uninitialized": False}
+    with emulated_gpu(count_traffic=True, **unchecked, **settings) as gpu:
+        launch = cuda_module("launch")
+        load = launch._load
+
+        def load_and_label(function, kinds, *rest):
+            loaded = load(function, kinds, *rest)
+            if function.__module__ == launch.__name__:
+                loaded[0].label = kinds[0].__name__
+            return loaded
+
+        with patch.object(launch, "_load", load_and_label):
+            yield gpu

@@ -10,6 +10,7 @@ import pytest
 
 from tests.emulator import emulate, errors
 from tests.emulator.modules import CONTENTS, MODULES
+from tests.emulator.traffic import Traffic
 
 # The body finds its number within the block in %thread and within the grid in %id. %own points
 # to word %id of `data`, and %cell to word %thread of shared memory.
@@ -439,3 +440,87 @@ def test_stand_in_offers_only_what_cupy_has():
                 assert known[position : position + 1] == [parameter.name], name
             elif parameter.kind is parameter.KEYWORD_ONLY:
                 assert parameter.name in known, name
+
+
+@pytest.fixture
+def traffic_of(load):
+    def traffic_of(body, blocks=1, threads=32):
+        with emulate(count_traffic=True, check_races=False, check_uninitialized=False) as gpu:
+            data = gpu.cupy.zeros(1024, np.int32)
+            load(body)((blocks,), (threads,), (data,), shared_mem=4096)
+            data.get()
+            return gpu.traffic["planted"]
+
+    return traffic_of
+
+
+def strided(base, stride):
+    return f"mov.u64 %d0, {base}; mad.wide.u32 %d0, %thread, {stride}, %d0;"
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("ld.global.u32 %r0, [%own];", (512, 16, 16, 16)),
+        ("ld.global.u32 %r0, [%own+4];", (512, 20, 18, 17)),
+        ("ld.global.u8 %h0, [%data];", (128, 4, 2, 1)),
+        ("st.global.u8 [%data], 1;", (128, 4, 4, 1)),
+        (f"{strided('%data', 64)} ld.global.v2.u64 {{%d1, %d2}}, [%d0];", (2048, 128, 128, 64)),
+        (INCREMENT, (1024, 32, 32, 32)),
+        ("red.global.add.u32 [%data], 1;", (512, 4, 4, 2, 2, 128)),
+        ("st.local.u32 [depot], 1;", ()),
+    ],
+)
+def test_global_traffic_of_two_blocks_of_two_warps(traffic_of, body, expected):
+    assert traffic_of(body, blocks=2, threads=64) == Traffic(1, *expected)
+
+
+@pytest.mark.parametrize(
+    ("stride", "conflicts", "replays"), [(4, 0, 0), (8, 1, 0), (12, 0, 0), (128, 31, 0), (0, 0, 31)]
+)
+def test_shared_traffic(traffic_of, stride, conflicts, replays):
+    address = strided("tile", stride)
+    assert traffic_of(f"{address} ld.shared.u32 %r0, [%d0];").shared_passes == 1 + conflicts
+    assert traffic_of(f"{address} red.shared.add.u32 [%d0], 1;") == Traffic(
+        launches=1,
+        shared_passes=1 + conflicts + replays,
+        shared_atomics=32,
+        atomic_requests=1,
+        bank_conflicts=conflicts,
+        address_replays=replays,
+    )
+
+
+def test_wide_shared_loads_and_shuffles(traffic_of):
+    body = "ld.shared.u64 %d1, [%d0]; shfl.sync.bfly.b32 %r0, %thread, 1, 31, -1;"
+    assert traffic_of(strided("tile", 8) + body) == Traffic(1, shared_passes=2, shuffles=1)
+
+
+def test_lanes_join_after_a_branch_and_at_each_turn_of_a_loop(traffic_of):
+    """Lane k adds in turn k alone, in code that lies after the exit. All of them read each turn."""
+    traffic = traffic_of("""
+        mov.u32 %r0, 0;
+        TURN: setp.eq.u32 %p0, %r0, %thread; @%p0 bra ADD;
+        NEXT: ld.global.u32 %r1, [%data];
+        add.u32 %r0, %r0, 1; setp.lt.u32 %p0, %r0, 8; @%p0 bra TURN;
+        ret;
+        ADD: red.shared.add.u32 [%cell], 1; bra NEXT;
+    """)
+    assert (traffic.request_sectors, traffic.atomic_requests) == (8, 8)
+
+
+def test_lanes_that_leave_a_loop_early_wait_for_the_rest(traffic_of):
+    traffic = traffic_of("""
+        mov.u32 %r0, 0;
+        OUTER: mov.u32 %r1, 0;
+        INNER: ld.global.u32 %r2, [%data];
+        add.u32 %r1, %r1, 1; setp.le.u32 %p0, %r1, %thread; @%p0 bra INNER;
+        red.shared.add.u32 [%cell], 1;
+        add.u32 %r0, %r0, 1; setp.lt.u32 %p0, %r0, 3; @%p0 bra OUTER;
+    """)
+    assert (traffic.request_sectors, traffic.atomic_requests) == (3 * 32, 3)
+
+
+def test_traffic_is_not_counted_unless_asked_for(gpu, run):
+    run(INCREMENT)
+    assert not gpu.traffic

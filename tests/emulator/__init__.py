@@ -7,6 +7,7 @@
 PTX goes through parser.py and translator.py (the instructions are in arithmetic.py and
 instructions.py) to program.py. scheduler.py runs its threads; access.py and races.py check them.
 modules.py lists what the stand-in offers, and errors.py what the emulator catches.
+With `count_traffic=True`, requests.py fills `gpu.traffic` with the counts that traffic.py defines.
 """
 
 import sys
@@ -25,7 +26,7 @@ class EmulatedGPU:
     cupyx = MODULES["cupyx"]
 
     def __init__(self):
-        self.counts = machine.counts
+        self.counts, self.traffic = machine.counts, machine.traffic
 
     def reset_counts(self):
         """Zero the counters; the peak restarts from the bytes now live."""

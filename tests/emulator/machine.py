@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from .traffic import Traffic
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -16,6 +18,7 @@ class Settings:
     compute_capability: str = "75"
     check_races: bool = True
     check_uninitialized: bool = True
+    count_traffic: bool = False
     seed: int = 0  # of the order in which blocks, warps and lanes run
 
 
@@ -59,11 +62,13 @@ class Machine:
     def reset(self, settings):
         self.settings = settings
         self.counts = Counts()
+        self.traffic = defaultdict(Traffic)  # by kernel's label
         self.pools = defaultdict(Pool)
         self.current = Current()
         self.random = np.random.default_rng(settings.seed)
 
     def reset_counts(self):
+        self.traffic.clear()
         live = self.counts.live_bytes
         vars(self.counts).update(vars(Counts(live_bytes=live, peak_bytes=live)))
 

@@ -1,6 +1,7 @@
 """A kernel compiled for the host: runs it, and turns its faults into exceptions."""
 
-from functools import cache
+from functools import cache, cached_property
+from typing import NamedTuple
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -50,21 +51,47 @@ def _compile(module):
     return engine
 
 
+class Code(NamedTuple):
+    engine: llvm.ExecutionEngine  # owns the memory at `step`
+    step: int
+    frame_bytes: int
+
+
 class Program:
     def __init__(self, text):
-        entry = parse(text)
+        self._entry = entry = parse(text)
         self.name, self.max_threads = entry.name, entry.max_threads
         self.parameter_sizes = list(entry.parameters.values())
         self._lines = text.split("\n")
-        symbols, self.static_shared_bytes, self.local_bytes = _place_symbols(entry)
-        translator = Translator(entry, symbols, -(-self.local_bytes // 8) * 8)
-        translator.translate(self._lines)
-        self._frame_bytes = translator.frame_bytes
-        self._engine = _compile(translator.module)
-        self._step = self._engine.get_function_address("step")
+        self._symbols, self.static_shared_bytes, self.local_bytes = _place_symbols(entry)
+        self._code = self._translate(Translator)
 
-    def run(self, blocks, threads, words, dynamic_shared_bytes, device):
+    def _translate(self, kind):
+        translator = kind(self._entry, self._symbols, -(-self.local_bytes // 8) * 8)
+        translator.translate(self._lines)
+        engine = _compile(translator.module)
+        return Code(engine, engine.get_function_address("step"), translator.frame_bytes)
+
+    @cached_property
+    def _counting_code(self):
+        from .requests import CountingTranslator
+
+        return self._translate(CountingTranslator)
+
+    def run_counting(self, blocks, threads, *launch):
+        """`run`, which also returns the launch's `Traffic`."""
+        from .requests import begin_launch, end_launch
+
+        begin_launch(threads)
+        try:
+            spans = self.run(blocks, threads, *launch, self._counting_code)
+        finally:
+            traffic = end_launch()
+        return spans, traffic
+
+    def run(self, blocks, threads, words, dynamic_shared_bytes, device, code=None):
         """Run a grid with the given parameter words. Returns the spans that it accessed."""
+        _, step, frame_bytes = code or self._code
         settings, state = machine.settings, layout.state
         shared_bytes = self.static_shared_bytes + dynamic_shared_bytes
         _shared_memory(settings.shared_bytes).publish(
@@ -78,10 +105,10 @@ class Program:
         state[layout.LAUNCH] += 1
         state[layout.TOUCHED_COUNT] = state[layout.FAULT] = 0
         state[layout.RANDOM] = machine.random.integers(1 << 62)
-        frames = poison(threads * self._frame_bytes)
+        frames = poison(threads * frame_bytes)
         block_order = machine.random.permutation(blocks)
         warp_order = np.zeros(layout.MAX_THREADS // layout.WARP_SIZE, np.int64)
-        run_grid(self._step, frames.ctypes.data, self._frame_bytes, block_order, warp_order)
+        run_grid(step, frames.ctypes.data, frame_bytes, block_order, warp_order)
         if state[layout.FAULT]:
             raise self._explain_fault(words)
         return _accessed_spans()

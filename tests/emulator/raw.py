@@ -25,6 +25,7 @@ class RawModule:
             raise LaunchError(f"no kernel {name} in the module, which holds {self._program.name}")
         kernel = RawKernel.__new__(RawKernel)
         kernel._program = self._program
+        kernel.label = name  # what its traffic is counted under
         kernel._shared_limits = {}  # by device: the driver loads a function once for each
         return kernel
 
@@ -65,7 +66,12 @@ class RawKernel:
         def run(queue):
             machine.counts.launches += 1
             machine.counts.launches_by_kernel[program.name] += 1
-            return program.run(blocks, threads, words, shared_mem, queue.device)
+            launch = blocks, threads, words, shared_mem, queue.device
+            if not machine.settings.count_traffic:
+                return program.run(*launch)
+            spans, traffic = program.run_counting(*launch)
+            machine.traffic[self.label] += traffic
+            return spans
 
         current_queue().submit(Operation(f"kernel {self.name}", run))
 

@@ -82,7 +82,7 @@ class Translator:
                 )
                 continue
             try:
-                self._translate_guarded(statement)
+                self.translate_guarded(statement)
             except NotImplementedError:
                 text = " ".join(lines[statement.line - 1].split())
                 raise UnsupportedError(
@@ -98,7 +98,7 @@ class Translator:
                     place = self.pointer(self.frame, self._offsets[name], value.type)
                     self.build.store(value, place)
 
-    def _translate_guarded(self, instruction):
+    def translate_guarded(self, instruction):
         handler = HANDLERS.get(instruction.words[0], compute)
         if instruction.guard is None:
             handler(self, instruction)
@@ -157,10 +157,11 @@ class Translator:
         base = self.build.resize(self.read(address.base, "u64"), 64)
         offset = address.offset + layout.WINDOWS.get(space, 0)
         place = self.build.add(base, INT64(offset)) if offset else base
-        if space == "param":
-            return place
+        return place if space == "param" else self.checked(place, size, kind, line)
+
+    def checked(self, address, size, kind, line):
         check = self.build.inttoptr(INT64(checker(kind, size).address), CHECKER)
-        return self.build.call(check, [place, INT64(line)])
+        return self.build.call(check, [address, INT64(line)])
 
     def read(self, operand, type_name):
         """A register at its own width, anything else at the type's; a float if the type is."""
