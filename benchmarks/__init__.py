@@ -4,6 +4,6 @@ grid       time, held-out loss and peak memory beside other libraries, at matche
 defaults   loss and time of every library at its defaults, on real tables
 intervals  coverage and width of prediction intervals, on real tables
 sharing    two fits on the same cores at once, beside the same two in turn
-launches   kernel launches and host syncs per tree, counted by the emulator
+traffic    launches, bytes, sectors and atomics of the GPU kernels, counted by the emulator
 gpu_check  everything that needs a real GPU, in one run
 """
