@@ -130,8 +130,7 @@ class CudaBackend:
 
     def bin_rows(self, table: Table, kept_rows: Array, first_row: int, work: BinningPass) -> None:
         for first, matrix, rows in self._chunks(table, kept_rows):
-            shape = work.bins.rows.shape[1], len(rows) or matrix.n_rows
-            self.each(bins.bin_word, shape, matrix, rows, first_row + first, work)()
+            bins.bin_chunk(matrix, rows, first_row + first, work)
 
     def _parts(self, n_tasks: int, n_rows: int, threads: int) -> int:
         """Blocks for each of some passes over the rows, enough to fill the card."""
