@@ -13,6 +13,7 @@ from gpugbm.backends.binning import gather_resident_keys
 from gpugbm.backends.cpu import CpuBackend
 from gpugbm.backends.cuda import bins, gradients, launch, leaves, partition, predict
 from gpugbm.backends.cuda.cards import Card
+from gpugbm.backends.cuda.copies import copies_of
 from gpugbm.backends.cuda.grow import Grower
 from gpugbm.backends.cuda.launch import Launch
 from gpugbm.backends.cuda.transfer import sample_batch_keys, upload_chunks
@@ -140,12 +141,13 @@ class CudaBackend:
     def differentiate(self, objective: Objective, examples: Examples, out: Gradients) -> Step:
         n_members = len(examples.scores) // examples.n_outputs
         n_parts = self._parts(n_members, examples.scores.shape[1], gradients.THREADS)
+        n_copies = copies_of(2 * examples.n_outputs)
         return Launch(
             gradients.differentiate,
             n_members * n_parts,
             gradients.THREADS,
-            *((objective.summarise, objective.derivatives), examples, out, n_parts),
-            shared=examples.n_outputs * gradients.SHARED_PER_OUTPUT,
+            *((objective.summarise, objective.derivatives), examples, out, n_parts, n_copies),
+            shared=examples.n_outputs * n_copies * gradients.SHARED_PER_OUTPUT,
         )
 
     def drop_idle(self, gradients: Gradients) -> Step:

@@ -8,12 +8,6 @@ def lane_index() -> int:
     return thread_index() & (WARP - 1)
 
 
-def warp_max(value: int) -> int:
-    for step in range(5):
-        value = max(value, shuffle(value, lane_index() ^ (1 << step)))
-    return value
-
-
 def warp_best(merit: float, rank: int) -> tuple[float, int]:
     for step in range(5):
         other = lane_index() ^ (1 << step)
