@@ -99,9 +99,12 @@ def _add_word(tile: Array, word: int, bank: int, first_step: int, units: Sums) -
         atomic_add(tile, cell + PLANE, units.hessian)
 
 
-def _add_narrow_rows(tile: Array, entries: Array, rows: Array, share: Share) -> None:
-    """Each turn starts the next row's loads before its own atomics, to hide their latency."""
-    last = len(entries) - 1
+def _add_narrow_rows(tile: Array, entries: Array, rows: Array, share: Share) -> Share:
+    """Returns the share from its first wide row on, which is usually nothing.
+
+    Each turn starts the next row's loads before its own atomics, to hide their latency.
+    """
+    last, first_wide = len(entries) - 1, len(entries)
     entry, coming = entries[min(share.first, last)], entries[min(share.first + share.step, last)]
     words = load_16_bytes(rows[entry_row(entry)], share.word)
     index = share.first
@@ -109,9 +112,12 @@ def _add_narrow_rows(tile: Array, entries: Array, rows: Array, share: Share) -> 
         index += share.step
         coming_words = load_16_bytes(rows[entry_row(coming)], share.word)
         later = entries[min(index + share.step, last)]
-        if not is_wide(entry):
+        if is_wide(entry):
+            first_wide = min(first_wide, index - share.step)
+        else:
             _add_row(tile, words, narrow_units(entry))
         entry, coming, words = coming, later, coming_words
+    return Share(first_wide, share.step, share.word)
 
 
 def _limb(value: int, limb: int, n_limbs: int) -> int:
@@ -195,7 +201,7 @@ def sum_histograms(
     for index in range(thread, len(tile), THREADS):
         tile[index] = 0
     barrier()
-    _add_narrow_rows(tile, entries, rows, share)
+    share = _add_narrow_rows(tile, entries, rows, share)
     for limb in range(gradients.scales[output].limbs):
         _add_wide_rows(tile, entries, rows, share, gradients, output, limb)
         barrier()
