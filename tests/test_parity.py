@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from gpugbm import GBMClassifier
 from gpugbm.backends import history
 from tests.checks import assert_same_forest, fit_like_cpu, variant
 from tests.data import mixed
@@ -195,6 +196,16 @@ def test_several_upload_chunks(gpu, monkeypatch, order, dropping):
     X, weights = np.asarray(X, order=order), np.arange(1000) % 4 if dropping else None
     model = fit_like_cpu(gpu.regressor(n_estimators=1, max_depth=3), X, y, weights)
     assert_same_outputs(model, X)
+
+
+@pytest.mark.parametrize("room", [0, 3, 15])
+def test_keys_and_scores_in_and_out_of_shared_memory(gpu, monkeypatch, room):
+    monkeypatch.setattr(cuda_module("predict"), "MOST_SHARED_KEYS", room)
+    monkeypatch.setattr(cuda_module("predict"), "MOST_SHARED_SCORES", room)
+    X, y = mixed(300, 6, n_classes=4)
+    X[:, 0] = (y + np.arange(300) % 3) % 5
+    model = GBMClassifier(n_estimators=3, max_depth=4, categorical_features=[0], device="cpu")
+    assert_same_outputs(model.fit(X, y).set_params(device=gpu.name), X)
 
 
 def test_trees_fetched_in_several_batches(device, monkeypatch):

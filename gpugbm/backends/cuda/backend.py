@@ -181,13 +181,4 @@ class CudaBackend:
     def predict(
         self, table: Table, forest: Forest, routes: Routes, trees: range, record: Any, out: Array
     ) -> None:
-        n_shared = min(routes.probes.shape[0], predict.MOST_SHARED_PROBES)
-        for first, matrix in self.chunks(table):
-            Launch(
-                predict.predict,
-                blocks_for(matrix.n_rows, predict.THREADS),
-                predict.THREADS,
-                *(record, matrix, routes, (trees.start, trees.stop), n_shared),
-                out[first : first + matrix.n_rows],
-                shared=n_shared * predict.SHARED_PER_PROBE,
-            )()
+        predict.predict_chunks(self.chunks(table), forest, routes, trees, record, out)
