@@ -1,4 +1,4 @@
-"""What a fit costs a GPU in launches, waits, transfers and memory, as the emulator counts them."""
+"""What a fit costs a GPU in launches, waits, transfers, memory and sectors, as emulated."""
 
 from dataclasses import replace
 
@@ -7,13 +7,18 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from gpugbm import GBMRegressor
+from gpugbm import GBMClassifier, GBMRegressor
 from gpugbm.backends.history import BATCH_ROUNDS
+from gpugbm.cli.workload import Workload
 from gpugbm.estimators import model as model_module
+from gpugbm.maths.fixed_point import SMALL_DATA_ROWS
 from gpugbm.maths.splits import BYTE_BINS
 from tests.checks import variant
 from tests.data import mixed
-from tests.devices import cuda_module, emulated_gpu
+from tests.devices import counting_gpu, cuda_module, emulated_gpu
+from tests.emulator.traffic import SECTOR_BYTES
+
+COUNTED = Workload(SMALL_DATA_ROWS + 1, 28, rounds=1, depth=4)
 
 
 def counts_of(emulated, action, *arguments):
@@ -119,3 +124,47 @@ def test_host_rows_and_their_results_may_exceed_the_cards_memory(monkeypatch, st
         assert_array_equal(model.predict(store(X), offset), expected[0])
         assert_array_equal(model.apply(store(X)), expected[1])
         assert gpu.emulator.counts.download_bytes >= Y.nbytes
+
+
+@pytest.fixture(scope="module")
+def per_row():
+    """Each kernel's traffic in a fit of one tree."""
+    X, y = COUNTED.training_data()
+    with counting_gpu(multiprocessors=1) as gpu:
+        traffic = gpu.traffic_of(COUNTED.estimator(device=gpu.name).fit, X, y)
+    return {name: counts * (1 / len(X)) for name, counts in traffic.items()}
+
+
+@pytest.mark.parametrize(
+    ("kernel", "most_from_l1", "most_from_l2"),
+    [
+        ("bin_tile", 550, 310),
+        ("differentiate", 33, 33),
+        ("write_entry", 29, 25),
+        ("sum_histograms", 212, 212),
+        ("partition", 97, 70),
+        ("sum_leaves", 54, 28),
+        ("add_leaf_value", 26, 22),
+    ],
+)
+def test_bytes_for_a_row(per_row, kernel, most_from_l1, most_from_l2):
+    assert per_row[kernel].request_sectors * SECTOR_BYTES < most_from_l1
+    assert per_row[kernel].block_sectors * SECTOR_BYTES < most_from_l2
+
+
+@pytest.mark.parametrize("kernel", ["differentiate", "sum_histograms", "sum_leaves"])
+def test_lanes_never_meet_in_a_shared_atomic(per_row, kernel):
+    traffic = per_row[kernel]
+    assert traffic.shared_atomics >= 2
+    assert traffic.bank_conflicts == traffic.address_replays == 0
+    assert traffic.shuffles < 0.01
+
+
+def test_a_predicted_row_reads_a_node_in_one_load_and_writes_its_scores_once():
+    X, y = mixed(128, 30, n_classes=3)
+    with counting_gpu() as gpu:
+        model = GBMClassifier(n_estimators=20, max_depth=4, device="cpu").fit(X, y)
+        model.set_params(device=gpu.name)
+        traffic = gpu.traffic_of(model.decision_function, X)["predict"] * (1 / len(X))
+    assert traffic.request_sectors * SECTOR_BYTES < 2300
+    assert traffic.block_sectors * SECTOR_BYTES < 600

@@ -37,7 +37,3 @@ class Traffic:
 
     def __mul__(self, factor):
         return Traffic(*(count * factor for count in astuple(self)))
-
-    @property
-    def atomic_passes(self):
-        return self.atomic_requests + self.bank_conflicts + self.address_replays
