@@ -85,16 +85,17 @@ def visits(model: GBMClassifier, X: np.ndarray, tree: int) -> tuple[float, float
 
 def tree_floors(case: Workload, model: GBMClassifier, X: np.ndarray) -> dict[str, Floor]:
     """Of the kernels that pass over rows. A score, a target or an entry takes 8 bytes, a row's
-    derivatives 16, its leaf 4 and a bin 1.
+    derivatives 16, its leaf 4 and a bin 1. A round's trees can share targets and bins.
     """
     trees = range(case.outputs, model.forest_.n_trees)
     summed, parted, walked = np.mean([visits(model, X, tree) for tree in trees], axis=0)
+    share = 1 / case.outputs
     return {
-        "differentiate": Floor(8 + 8 / case.outputs + 16),
+        "differentiate": Floor(8 + 8 * share + 16),
         "write_entry": Floor(16 + 8),
-        "sum_histograms": Floor(summed * (8 + case.features), summed * 2 * case.features),
-        "partition": Floor(parted * (8 + 1 + 8)),
-        "sum_leaves": Floor(16 + walked + 4, 4),
+        "sum_histograms": Floor(summed * (8 + case.features * share), summed * 2 * case.features),
+        "partition": Floor(parted * (8 + share + 8)),
+        "sum_leaves": Floor(16 + walked * share + 4, 4),
         "add_leaf_value": Floor(4 + 8 + 8),
     }
 
