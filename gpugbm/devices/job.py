@@ -2,11 +2,10 @@
 
 from typing import Any, NamedTuple
 
-import narwhals as nw
 import numpy as np
 
 from gpugbm.params import Parameters
-from gpugbm.tables.matrix import Table, is_sparse
+from gpugbm.tables.matrix import Table
 from gpugbm.tables.schema import marked_columns
 from gpugbm.tables.sources import Source
 
@@ -32,13 +31,15 @@ class Job(NamedTuple):
 
     @classmethod
     def of(cls, source: Source, n_outputs: int, n_rounds: int) -> "Job":
-        n_rows, stored = source.n_rows, _stored_cells(source)
+        n_rows, n_own = source.n_rows, sum(map(len, source.in_pieces().spans))
+        stored = source.n_stored and source.n_stored * n_own // n_rows
         time = n_rows, source.cell_count(), n_outputs, n_rounds, source.tree_work(n_rows)
-        return cls(*time, n_rows, source.n_columns, stored)
+        return cls(*time, n_own, source.n_columns, stored)
 
     def training_on(self, source: Source, weights: Any, parameters: Parameters) -> "Job":
+        n_marked = len(marked_columns(source, parameters.categorical_features))
         return self._replace(
-            encoded_columns=_encoded_columns(source, parameters.categorical_features),
+            encoded_columns=min(source.count_other_kinds() + n_marked, source.n_columns),
             kept_share=_kept_share(source, weights, vars(parameters).get("class_weight")),
         )
 
@@ -49,26 +50,8 @@ class Job(NamedTuple):
         )
 
 
-def _stored_cells(source: Source) -> int | None:
-    table: Table = source.numbers
-    return table.nnz if is_sparse(table) else None
-
-
 def _cells_held(source: Source) -> int:
-    stored = _stored_cells(source)
-    return source.n_rows * source.n_columns if stored is None else stored
-
-
-def _holds_numbers(column: Any) -> bool:
-    if isinstance(column, nw.Series):
-        return column.dtype.is_numeric() or column.dtype == nw.Boolean
-    return column.dtype.kind in "biuf"
-
-
-def _encoded_columns(source: Source, marks: Any) -> int:
-    columns = range(source.n_columns if source.numbers is None else 0)
-    others = {index for index in columns if not _holds_numbers(source.column(index))}
-    return len(others | marked_columns(source, marks))
+    return source.n_rows * source.n_columns if source.n_stored is None else source.n_stored
 
 
 def _kept_share(source: Source, weights: Any, class_weight: Any) -> float:
@@ -81,6 +64,8 @@ def _kept_share(source: Source, weights: Any, class_weight: Any) -> float:
         return 0.0
     share = np.count_nonzero(weights) / len(weights)
     table: Table = source.numbers
-    if _stored_cells(source):
+    if source.pieces is not None and (source.n_stored or source.pieces.crew.size > 1):
+        return float(share == 1)
+    if source.n_stored:
         return min(share, int(np.diff(table.indptr)[weights != 0].sum()) / table.nnz)
     return share

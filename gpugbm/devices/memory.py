@@ -167,9 +167,9 @@ class _Ceiling(NamedTuple):
         earlier = job.earlier_nodes * (ROUTE_BYTES + WORD * self.width)
         if job.stored_cells is not None:
             return passes + earlier + bool(earlier) * 2 * WORD * job.cells
-        unseen = UNSEEN_SLOTS * (WORD + 1) * (job.binned_rows > SAMPLE_ROWS)
+        unseen = UNSEEN_SLOTS * (WORD + 1) * (job.n_rows > SAMPLE_ROWS)
         edges = n_features * (3 * WORD * room_for(int(self.parameters.max_bin)) + unseen)
-        keys = 2 * min(job.binned_rows * n_features, SAMPLE_ROWS) * KEY_BYTES
+        keys = 2 * min(job.n_rows * n_features, SAMPLE_ROWS) * KEY_BYTES
         return earlier + max(passes, edges + keys)
 
     def model(self) -> int:
@@ -181,7 +181,7 @@ class _Ceiling(NamedTuple):
         memberships = WORD * blocks_for(len(self.parameters.interaction_constraints or ()), 64)
         small = SMALL_OUTPUT_BYTES + self.n_features * (2 * WORD + memberships)
         return (
-            self.n_members * (job.n_rows * per_row + job.n_outputs * small)
+            self.n_members * (job.binned_rows * per_row + job.n_outputs * small)
             + self.n_nodes * (MOST_NODE_BYTES + memberships)
             + job.watched_rows * job.n_outputs * 2 * WORD
         )

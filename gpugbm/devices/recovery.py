@@ -13,6 +13,7 @@ from gpugbm.devices.gpus import DeviceMemoryError
 from gpugbm.devices.job import Job
 from gpugbm.fitting.memo import Memo
 from gpugbm.params import Parameters
+from gpugbm.tables.sources import Source
 
 Result = TypeVar("Result")
 
@@ -32,16 +33,17 @@ def _rewinder(random_state: Any) -> Callable[[], object]:
 
 def run_fit(
     parameters: Parameters,
-    holder: int | None,
+    source: Source,
     job: Job,
     memos: Sequence[Memo],
     work: Callable[[Backend], Result],
 ) -> Result:
     """`work` may be called twice. `memos` are where it keeps arrays for later fits."""
     has_bins = any(name != "cpu" for memo in memos for name in memo.devices())
-    backend = backend_for_fit(parameters, holder, job._replace(has_bins=has_bins))
-    if backend is backend.host:
-        return _run_on(backend, work)
+    backend = backend_for_fit(parameters, source.card, job._replace(has_bins=has_bins))
+    crew = source.in_pieces().crew
+    if any(crew.gather(backend is backend.host)):  # the devices lay histograms out differently
+        return _run_on(backend.host, work)
     from gpugbm.backends.cuda import cards
 
     rewind = _rewinder(parameters.random_state)
@@ -56,7 +58,7 @@ def run_fit(
         memo.clear()
     gc.collect()
     cards.release_memory(int(backend.name.partition(":")[2]))
-    if parameters.device != "auto":
+    if parameters.device != "auto" or crew.size > 1:
         raise DeviceMemoryError(f"{problem}: {LESS_MEMORY_ADVICE}")
     warnings.warn(f"Starting again on the CPU: {problem}", RuntimeWarning, stacklevel=5)
     rewind()

@@ -163,7 +163,7 @@ class GBMEstimator(ExplainedModel, Exportable, RefusesPeerNames):
             objective = custom(self.objective, objective) if callable(self.objective) else objective
             return work(fresh, Task(backend, self, objective, fresh._n_outputs(), training))
 
-        return run_fit(self, source.card, job, [one.memo for one in (data, *watched)], work_on)
+        return run_fit(self, source, job, [one.memo for one in (data, *watched)], work_on)
 
     def _fit(
         self, data: Dataset, watched: Sequence[Dataset], init_model: Any, checkpoint: Any

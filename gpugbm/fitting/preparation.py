@@ -61,7 +61,7 @@ def learn_schema(task: Task, rows: Rows, first_share: float) -> tuple[Schema, Ta
     """Target statistics are taken across folds, and the first has `first_share` of the rows."""
     backend, (source, labels, *_) = task.backend, task.training
     marked = marked_columns(source, task.parameters.categorical_features)
-    if (source.numbers is not None or source.holds_numbers) and not marked:
+    if not (marked or source.count_other_kinds()):
         schema = Schema(source.n_columns, source.names, {})
         return schema, encode(backend, schema, source)
     from gpugbm.tables.learning import learn_encodings

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, NoReturn
 
-import narwhals as nw
-
 from gpugbm.tables.crew import ALONE, Crew
 from gpugbm.tables.pieces import Pieces
 from gpugbm.tables.sources import Source, check_shape
@@ -17,19 +15,11 @@ class Outline(NamedTuple):
     n_columns: int
     labels: list[Any] | None
     n_stored: int | None
-    holds_numbers: bool
-
-
-def _is_numeric(column: Any) -> bool:
-    return (
-        column.dtype.is_numeric() if isinstance(column, nw.Series) else column.dtype.kind in "iuf"
-    )
+    n_other_kinds: int
 
 
 def outline_of(name: str, source: Source) -> Outline:
-    columns = map(source.column, range(source.n_columns))
-    holds_numbers = source.numbers is not None or all(map(_is_numeric, columns))
-    return Outline(name, *source[:3], source.n_stored, holds_numbers)
+    return Outline(name, *source[:3], source.n_stored, source.count_other_kinds())
 
 
 def check_alike(first: Outline, other: Outline) -> None:
@@ -80,5 +70,5 @@ def joined_source(
         None if first.n_stored is None else sum(one.n_stored or 0 for one in outlines),
         folder,
     )
-    holds_numbers = all(one.holds_numbers for one in outlines)
-    return Source(*shape, first.labels, None, refuse_pieces, card, pieces, holds_numbers)
+    n_other_kinds = max(one.n_other_kinds for one in outlines)
+    return Source(*shape, first.labels, None, refuse_pieces, card, pieces, n_other_kinds)

@@ -20,6 +20,12 @@ SEARCHED_NODES = 25
 SMALL_FRAME_CELLS = 2**21
 
 
+def _holds_numbers(column: Any) -> bool:
+    if isinstance(column, nw.Series):
+        return column.dtype.is_numeric() or column.dtype == nw.Boolean
+    return column.dtype.kind in "biuf"
+
+
 class Source(NamedTuple):
     n_rows: int
     n_columns: int
@@ -28,7 +34,7 @@ class Source(NamedTuple):
     column: Callable[[int], Any]  # a 1-D NumPy or CuPy array, or a narwhals Series
     card: int | None = None  # the GPU that it is on
     pieces: Pieces | None = None  # of sources, in place of `numbers` and `column`
-    holds_numbers: bool = False  # known to hold nothing else
+    n_other_kinds: int = 0  # of the pieces' columns: see `count_other_kinds`
 
     @property
     def names(self) -> list[str] | None:
@@ -40,6 +46,12 @@ class Source(NamedTuple):
         if self.pieces is not None:
             return self.pieces.n_stored
         return self.numbers.nnz if self.numbers is not None and is_sparse(self.numbers) else None
+
+    def count_other_kinds(self) -> int:
+        """The columns whose type may hold something other than numbers."""
+        if self.pieces is not None or self.numbers is not None:
+            return self.n_other_kinds
+        return sum(not _holds_numbers(self.column(index)) for index in range(self.n_columns))
 
     def in_pieces(self) -> Pieces:
         return self.pieces or pieces_of(self, (self.n_rows, self.n_columns))
