@@ -10,19 +10,34 @@ from contextlib import contextmanager
 from typing import Any
 
 from gpugbm.formats.atomic import replacing
-from gpugbm.formats.values import decode, encode
+from gpugbm.formats.inflating import inflated
+from gpugbm.formats.values import Heap, decode, encode
 
 MAGIC = b"\x89GPUGBM\n"
 VERSION = 1
 
 # Every version keeps this header, so that a newer file can be told from a damaged one.
 _HEADER = struct.Struct("<8sI32s")
-_FASTEST = 1
+_FASTEST = 1  # `inflated` refuses the ratios that higher levels can reach
+
+# What content of the wrong form raises, when it is nevertheless under a right checksum.
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, zlib.error)
 
 
 class ModelFileError(ValueError):
     """A file that cannot be loaded as a model."""
+
+
+@contextmanager
+def blaming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """What malformed content raises in the block becomes an error that names the file."""
+    try:
+        yield
+    except ModelFileError:
+        raise
+    except (*_MALFORMED, RecursionError) as error:
+        fault = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
+        raise ModelFileError(f"{path} is not a valid model: {fault}") from error
 
 
 def _checksum(version: int, payload: bytes) -> bytes:
@@ -65,19 +80,9 @@ def _checked_payload(path: str | os.PathLike[str]) -> bytes:
 
 
 def read_entries(path: str | os.PathLike[str]) -> dict[str, Any]:
-    content = zlib.decompress(_checked_payload(path))
-    end = content.index(b"\n")
-    heap = memoryview(content)[end + 1 :]
-    return {name: decode(value, heap) for name, value in json.loads(content[:end]).items()}
-
-
-@contextmanager
-def reading(path: str | os.PathLike[str], kind: str) -> Iterator[None]:
-    """Names the file when its content has the wrong form, under a right checksum."""
-    try:
-        yield
-    except ModelFileError:
-        raise
-    except (*_MALFORMED, RecursionError) as error:
-        fault = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
-        raise ModelFileError(f"{path} is not a valid {kind}: {fault}") from error
+    with blaming(path):
+        line, content = inflated(_checked_payload(path))
+        heap, stored = Heap(content), json.loads(line.decode("ascii"))
+        entries = {name: decode(value, heap) for name, value in stored.items()}
+        heap.check_all_used()
+    return entries

@@ -4,6 +4,8 @@ JSON's own values stand for themselves. Any other is an object whose one key nam
 """
 
 import math
+import re
+import sys
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
@@ -12,6 +14,8 @@ from typing import Any
 import numpy as np
 
 _ARRAY_KINDS = "biufSUMm"
+_DTYPE_CODE = re.compile(r"[<>|][a-zA-Z]\d+(\[\w+\])?")  # NumPy would parse far more
+_MOST_AXES, _MOST_NESTING, _MOST_HOLLOW_CELLS = 32, 64, 2**16
 
 # Types that are stored as text: how each is written, and how it is read.
 _AS_TEXT: dict[type, tuple[Callable[[Any], str], Callable[[str], Any]]] = {
@@ -63,32 +67,77 @@ def encode(value: Any, heap: bytearray) -> Any:
     raise TypeError(f"{value!r}, a {kind.__name__}, cannot be stored")
 
 
-def _decode_array(heap: memoryview, dtype: str, shape: list[int], offset: int) -> np.ndarray:
-    if not _is_portable(np.dtype(dtype)) or min(shape, default=0) < 0:
-        raise ValueError(f"it has an array of {dtype} with the shape {shape}")
-    return np.frombuffer(heap, dtype, math.prod(shape), offset).reshape(shape).copy()
+def _check_cells(array: np.ndarray) -> None:
+    """NumPy takes any bytes for these, and fails later."""
+    if array.dtype.kind in "bU":
+        is_text = array.dtype.kind == "U"
+        codes = array.view(f"{array.dtype.byteorder}u4" if is_text else np.uint8)
+        if codes.max(initial=0) > (sys.maxunicode if is_text else 1):
+            raise ValueError(f"it has an array with a value that is no {array.dtype}")
 
 
-def decode(stored: Any, heap: memoryview) -> Any:
+def _is_shape(shape: list[int], n_bytes: int) -> bool:
+    """An axis beside one of length 0 takes no bytes, but a loop along it still takes time."""
+    return (
+        len(shape) <= _MOST_AXES
+        and all(type(length) is int and length >= 0 for length in shape)
+        and math.prod(filter(None, shape)) <= max(n_bytes, _MOST_HOLLOW_CELLS)
+    )
+
+
+class Heap:
+    """Each array starts where the last one ended, so no bytes are copied twice."""
+
+    def __init__(self, content: memoryview) -> None:
+        self._content, self._used = content, 0
+
+    def next_array(self, dtype: str, shape: list[int], offset: int) -> np.ndarray:
+        if not _is_shape(shape, len(self._content)):
+            raise ValueError("it has an array whose shape does not fit the file")
+        if not (_DTYPE_CODE.fullmatch(dtype) and _is_portable(np.dtype(dtype))):
+            raise ValueError("it has an array of an unknown type")
+        if offset != self._used:
+            raise ValueError("its arrays do not follow one another")
+        cells = np.frombuffer(self._content, dtype, math.prod(shape), offset).copy()
+        _check_cells(cells)
+        self._used += cells.nbytes
+        return cells.reshape(shape)
+
+    def check_all_used(self) -> None:
+        if self._used != len(self._content):
+            raise ValueError("it has bytes that belong to no array")
+
+
+def _dict_of(pairs: list[Any]) -> dict[Any, Any]:
+    """Many keys with one hash would take quadratic time."""
+    if len(pairs) > 64 and 2 * len({hash(key) for key, _ in pairs}) < len(pairs):
+        raise ValueError("it has a dict whose keys collide")
+    return dict(pairs)
+
+
+_FROM_LIST: dict[str, Callable[[list[Any]], Any]] = {
+    "tuple": tuple,
+    "dict": _dict_of,
+    "objects": lambda items: np.fromiter(items, object),
+    "strings": lambda items: np.fromiter(items, np.dtypes.StringDType()),
+    "timedelta": lambda items: timedelta(*items),
+}
+
+
+def decode(stored: Any, heap: Heap, depth: int = 0) -> Any:
+    if depth > _MOST_NESTING:
+        raise ValueError("its values are nested too deeply")
     if isinstance(stored, list):
-        return [decode(item, heap) for item in stored]
+        return [decode(item, heap, depth + 1) for item in stored]
     if not isinstance(stored, dict):
         return stored
     ((kind, content),) = stored.items()
     if kind == "array":
-        return _decode_array(heap, **content)
-    content = decode(content, heap)
-    match kind:
-        case "tuple":
-            return tuple(content)
-        case "dict":
-            return dict(content)
-        case "objects":
-            return np.fromiter(content, object)
-        case "strings":
-            return np.array(content, np.dtypes.StringDType())
-        case "scalar":
-            return content[()]
-        case "timedelta":
-            return timedelta(*content)
-    return _READERS[kind](content)
+        return heap.next_array(**content)
+    if kind == "scalar":
+        return decode(content, heap, depth + 1)[()]
+    if kind in _FROM_LIST and isinstance(content, list):
+        return _FROM_LIST[kind](decode(content, heap, depth + 1))
+    if kind in _READERS and isinstance(content, str):
+        return _READERS[kind](content)
+    raise ValueError(f"it has a {kind[:40]!r} of an unknown form")
