@@ -10,11 +10,11 @@ from gpugbm.estimators.classifier import GBMClassifier
 from gpugbm.estimators.model import FittedModel
 from gpugbm.estimators.ranker import GBMRanker
 from gpugbm.estimators.regressor import GBMRegressor
-from gpugbm.fitting.outcome import OutOfSample
+from gpugbm.formats.attributes import OPTIONAL, REQUIRED, attributes_from, out_of_sample_from
 from gpugbm.formats.calibration import calibration_from, calibration_record
-from gpugbm.formats.container import ModelFileError, read_entries, reading, write_entries
+from gpugbm.formats.container import ModelFileError, blaming, read_entries, write_entries
 from gpugbm.formats.records import forest_from, forest_record, require, schema_from, schema_record
-from gpugbm.params import CUSTOM, check_parameters
+from gpugbm.params import CUSTOM, SURVIVAL_OBJECTIVES, check_parameters
 
 Estimator = GBMRegressor | GBMClassifier | GBMRanker
 
@@ -23,17 +23,6 @@ _ESTIMATORS: dict[str, type[Estimator]] = {
     "GBMClassifier": GBMClassifier,
     "GBMRanker": GBMRanker,
 }
-
-# Fitted attributes that are stored as they are. Not every model has the optional ones.
-_REQUIRED = ("objective_", "device_", "recipe_", "evals_result_", "best_iteration_")
-_OPTIONAL = (
-    "classes_",
-    "feature_names_in_",
-    "file_settings_",
-    "objective_settings_",
-    "n_targets_",
-    "target_names_",
-)
 
 
 def _storable(value: Any) -> Any:
@@ -67,7 +56,7 @@ def save(estimator: FittedModel, path: str | PathLike[str]) -> None:
     }
     if (calibration := vars(estimator).get("calibration_")) is not None:
         entries["calibration_"] = calibration_record(calibration)
-    present = (name for name in _REQUIRED + _OPTIONAL if hasattr(estimator, name))
+    present = (name for name in REQUIRED | OPTIONAL if hasattr(estimator, name))
     write_entries(path, entries | {name: getattr(estimator, name) for name in present})
 
 
@@ -83,18 +72,24 @@ def _unfitted(entries: dict[str, Any], path: str | PathLike[str]) -> Estimator:
     )
 
 
-def _check_outputs(estimator: Estimator) -> None:
-    n_targets = estimator.n_targets_
-    require(type(n_targets) is int and n_targets > 0, "its number of targets is not a count")
-    check_parameters(
-        type(estimator)(objective=estimator.objective_, **estimator.objective_settings_)
-    )
+def _check_classes(estimator: Estimator) -> None:
+    classes, n_targets = vars(estimator).get("classes_"), estimator.n_targets_
     if isinstance(estimator, GBMClassifier):
-        classes = estimator.classes_
-        require(classes.ndim == 1 and len(classes) > 1, "it has fewer than two classes")
+        require(classes is not None and len(classes) > 1, "it has fewer than two classes")
+        require(n_targets in (1, len(estimator.classes_)), "its classes are not its targets")
+    else:
+        require(classes is None, "it has classes, but is not a classifier")
+
+
+def _check_outputs(estimator: Estimator) -> None:
+    objective, n_targets = estimator.objective_, estimator.n_targets_
+    check_parameters(type(estimator)(objective=objective, **estimator.objective_settings_))
+    _check_classes(estimator)
     n_outputs = estimator.forest_.n_outputs
     require(
-        n_outputs == estimator._n_outputs() and n_targets in (1, n_outputs),
+        n_outputs == estimator._n_outputs()
+        and n_targets in (1, n_outputs)
+        and (n_outputs == 1 or objective not in SURVIVAL_OBJECTIVES),
         "the forest has the wrong number of outputs",
     )
 
@@ -105,12 +100,10 @@ def _restored(entries: dict[str, Any], path: str | PathLike[str]) -> Estimator:
     estimator.schema_ = schema_from(entries["schema_"])
     estimator.forest_ = forest_from(entries["forest_"], estimator.schema_)
     estimator.n_features_in_ = estimator.schema_.n_columns
-    held_out = entries["out_of_sample_"]
-    estimator.out_of_sample_ = None if held_out is None else OutOfSample(**held_out)
-    estimator.objective_settings_ = {}
-    for name in (*_REQUIRED, *filter(entries.__contains__, _OPTIONAL)):
-        setattr(estimator, name, entries[name])
+    estimator.__dict__.update({"objective_settings_": {}} | attributes_from(entries))
     _check_outputs(estimator)
+    held_out, n_outputs = entries["out_of_sample_"], estimator.forest_.n_outputs
+    estimator.out_of_sample_ = None if held_out is None else out_of_sample_from(held_out, n_outputs)
     if isinstance(estimator, GBMRegressor):
         record, model = entries.get("calibration_"), (estimator.schema_, estimator.forest_)
         estimator.calibration_ = (
@@ -124,9 +117,5 @@ def load(path: str | PathLike[str]) -> Estimator:
 
     A file that is cut, damaged, foreign or from a newer release raises ValueError.
     """
-    with reading(path, "model"):
-        entries = read_entries(path)
-        require(
-            "checkpoint" not in entries, "it is a checkpoint, so give it to the fit that wrote it"
-        )
-        return _restored(entries, path)
+    with blaming(path):
+        return _restored(read_entries(path), path)

@@ -10,6 +10,8 @@ from gpugbm.forest import Forest
 from gpugbm.formats.records import checked_forest, forest_record, is_array, require
 from gpugbm.tables.schema import Schema
 
+_HEAVIEST = 1e120  # above any that a fit takes, and the sum of their squares stays finite
+
 
 def calibration_record(calibration: Calibration) -> dict[str, Any]:
     ratios, weights, spread = calibration
@@ -23,6 +25,7 @@ def _spread_from(record: dict[str, Any], schema: Schema, model: Forest, n_target
         is_array(features, np.int64) and ((features >= 0) & (features < model.n_features)).all(),
         "the spread reads a feature that does not exist",
     )
+    require((features[1:] > features[:-1]).all(), "the spread's features are not in order")
     n_features = len(features) + n_targets + (model.n_outputs > n_targets)
     forest = checked_forest(record["forest"], n_features, spread_levels(schema, features))
     require(forest.n_outputs == n_targets, "the spread has the wrong number of outputs")
@@ -46,7 +49,8 @@ def calibration_from(
         or (
             is_array(weights, np.float64, 2)
             and weights.shape == ratios.shape
-            and (np.isfinite(weights) & (weights >= 0)).all()
+            and ((weights >= 0) & (weights <= _HEAVIEST)).all()
+            and weights.any(axis=1).all()
         ),
         "the calibration's weights do not match its errors",
     )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpugbm.forest import LEAF, NODE_ARRAYS, Forest
+from gpugbm.maths.categories import MAX_SET_LEVELS
 from gpugbm.params import MAX_COLUMNS
 from gpugbm.tables.encodings import CALENDAR, Categories, Moments
 from gpugbm.tables.schema import Schema
@@ -67,6 +68,23 @@ def _check_trees(forest: Forest) -> None:
     require((arrivals == 1).all(), "a node has no parent, or two")
 
 
+def _check_splits(forest: Forest, set_levels: dict[int, int]) -> None:
+    splits, sets = forest.left != LEAF, forest.right_categories != 0
+    features = forest.feature[splits]
+    require(
+        ((features >= 0) & (features < forest.n_features)).all(), "a split's feature does not exist"
+    )
+    require((forest.feature[~splits] == LEAF).all(), "a leaf has a feature")
+    require(
+        np.isin(forest.feature[sets], list(set_levels)).all(),
+        "a set of categories is not on a categorical feature",
+    )
+    require(
+        (forest.right_categories >= 0).all() and not forest.threshold[sets].any(),
+        "a set of categories has a threshold, or a code that cannot occur",
+    )
+
+
 def checked_forest(record: dict[str, Any], n_features: int, set_levels: dict[int, int]) -> Forest:
     for name, kind in _FOREST_ARRAYS.items():
         n_axes = 2 if name == "value" and np.ndim(record[name]) == 2 else 1
@@ -81,13 +99,7 @@ def checked_forest(record: dict[str, Any], n_features: int, set_levels: dict[int
         type(forest.n_features) is int and forest.n_features == n_features,
         "the forest and the schema have different features",
     )
-    splits, sets = forest.left != LEAF, forest.right_categories != 0
-    features = forest.feature[splits]
-    require(((features >= 0) & (features < n_features)).all(), "a split's feature does not exist")
-    require(
-        not (sets & ~splits).any() and np.isin(forest.feature[sets], list(set_levels)).all(),
-        "a set of categories is not on a categorical feature",
-    )
+    _check_splits(forest, set_levels)
     require(
         np.isfinite(forest.value).all()
         and np.isfinite(forest.base_scores).all()
@@ -114,35 +126,55 @@ def schema_record(schema: Schema) -> dict[str, Any]:
     return {"n_columns": int(schema.n_columns), "names": schema.names, "encodings": encodings}
 
 
-def _encoding_from(record: dict[str, Any]) -> Categories | Moments:
-    from gpugbm.tables import columns  # a model of plain numbers does without Arrow
-
-    if record["kind"] in (columns.DATES, columns.ZONED_DATES, columns.TIMES, columns.DURATIONS):
-        moments = Moments(**record)
-        require(
-            isinstance(moments.origin, int)
-            and isinstance(moments.zone, str | None)
-            and set(moments.parts) <= set(CALENDAR),
-            "a column of dates has an unknown encoding",
-        )
-        return moments
+def _checked_moments(moments: Moments, has_calendar: bool, has_zone: bool) -> Moments:
     require(
-        record["kind"] in (columns.TEXT, columns.CODES, columns.EMPTY),
-        f"a column holds {record['kind']!r}, which is an unknown kind",
+        type(moments.origin) is int
+        and -(2**63) <= moments.origin < 2**63
+        and (isinstance(moments.zone, str) if has_zone else moments.zone is None)
+        and moments.parts == tuple(part for part in CALENDAR if part in moments.parts)
+        and (has_calendar or not moments.parts),
+        "a column of dates has an unknown encoding",
     )
-    categories = Categories(**record)
-    levels, table = categories.levels, categories.statistics
+    return moments
+
+
+def _checked_categories(categories: Categories) -> Categories:
+    levels, table, n_blocks = categories.levels, categories.statistics, categories.n_blocks
     require(_are_distinct_names(levels), "a column's categories are not distinct names")
+    require(
+        (table is None) == (len(levels) <= MAX_SET_LEVELS),
+        "a column's statistics are not for its number of categories",
+    )
     require(
         table is None
         or (is_array(table, np.float64, 2) and len(table) and table.shape[1] == len(levels) + 1),
         "a column's statistics do not match its categories",
     )
     require(
-        type(categories.n_blocks) is int and 0 <= categories.n_blocks < categories.width,
+        type(n_blocks) is int and 0 <= n_blocks < categories.width,
         "a column has more blocks of categories than features",
     )
+    if table is not None:
+        codes = table[len(table) - n_blocks :]
+        require(
+            (codes == codes.round().clip(0, MAX_SET_LEVELS)).all(),
+            "a block of categories has a code that no set can hold",
+        )
     return categories
+
+
+def _encoding_from(record: dict[str, Any]) -> Categories | Moments:
+    from gpugbm.tables import columns  # a model of plain numbers does without Arrow
+
+    kind, dates = record["kind"], (columns.DATES, columns.ZONED_DATES)
+    require(isinstance(kind, str), "a column's kind is not a name")
+    if kind in (*dates, columns.TIMES, columns.DURATIONS):
+        return _checked_moments(Moments(**record), kind in dates, kind == columns.ZONED_DATES)
+    require(
+        kind in (columns.TEXT, columns.CODES, columns.EMPTY),
+        f"a column holds {kind!r}, which is an unknown kind",
+    )
+    return _checked_categories(Categories(**record))
 
 
 def schema_from(record: dict[str, Any]) -> Schema:
