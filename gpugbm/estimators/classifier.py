@@ -25,6 +25,9 @@ from gpugbm.objectives import BINARY_LOG_LOSS, MULTICLASS_LOG_LOSS, Objective
 from gpugbm.objectives.log_loss import LABEL_LOG_LOSS
 from gpugbm.params import MAX_CLASSES, ClassifierParameters
 
+# With a class to a row there is nothing to learn, and memory grows with the square of the rows.
+FEW_CLASSES, ID_SHARE = 256, 0.9
+
 
 def _check_classes(classes: np.ndarray, y: Array) -> None:
     if classes.dtype.kind == "f" and (fractions := classes[classes % 1 != 0]).size:
@@ -36,6 +39,11 @@ def _check_classes(classes: np.ndarray, y: Array) -> None:
     if len(classes) > MAX_CLASSES:
         raise ValueError(
             f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}: "
+            "for a quantity, use GBMRegressor"
+        )
+    if len(classes) > max(FEW_CLASSES, ID_SHARE * len(y)):
+        raise ValueError(
+            f"y has {len(classes):,} classes in {len(y):,} rows, like a column of IDs: "
             "for a quantity, use GBMRegressor"
         )
 
@@ -81,7 +89,8 @@ class GBMClassifier(ClassifierMixin, ClassifierParameters, GBMEstimator):
         positions, labels = backend.to_device(positions), list(classes)
         if isinstance(self.class_weight, dict):
             # A fold may lack a rare class, so a spare key is a mistake only if a class has none.
-            unknown = [label for label in self.class_weight if label not in labels]
+            present = set(labels)
+            unknown = [label for label in self.class_weight if label not in present]
             if unknown and any(label not in self.class_weight for label in labels):
                 raise ValueError(f"class_weight has {unknown[0]!r}, which is not a class in y")
             factors = [float(self.class_weight.get(label, 1)) for label in labels]

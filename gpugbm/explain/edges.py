@@ -10,6 +10,7 @@ import numpy as np
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array, Int32, Records
 from gpugbm.forest import LEAF, Forest
+from gpugbm.params import MAX_EXPLAINED_DEPTH
 
 
 class Edge(NamedTuple):
@@ -59,7 +60,22 @@ def _describe_tree(
             )
 
 
+def _checked_depth(forest: Forest) -> int:
+    """Time and memory grow with its square."""
+    lefts, level = forest.routes.forks.fields()["left"], forest.routes.roots
+    for depth in range(MAX_EXPLAINED_DEPTH + 1):
+        children = lefts[level[forest.left[level] != LEAF]]
+        if not len(children):
+            return depth
+        level = np.concatenate([children, children + 1])
+    raise ValueError(
+        f"the model has a tree over {MAX_EXPLAINED_DEPTH:,} splits deep, which is the limit for "
+        "SHAP values: fit it with a max_depth"
+    )
+
+
 def make_game(host: Backend, forest: Forest, feature_columns: np.ndarray) -> Game:
+    depth = forest.remembered(_checked_depth)
     splits, n_nodes = forest.left != LEAF, len(forest.left)
     used = np.zeros(feature_columns[-1] + 1, bool)
     used[feature_columns[forest.feature[splits]]] = True
@@ -70,4 +86,4 @@ def make_game(host: Backend, forest: Forest, feature_columns: np.ndarray) -> Gam
     means = forest.value.reshape(n_nodes, -1) * (edges.fields()["reach"] * ~splits)[:, None]
     by_round = np.add.reduceat(means, forest.tree_starts[:-1]).reshape(-1, forest.n_outputs)
     expected = forest.base_scores + by_round.sum(axis=0)
-    return Game(np.flatnonzero(used), edges, int(edges.fields()["depth"].max()), expected)
+    return Game(np.flatnonzero(used), edges, depth, expected)

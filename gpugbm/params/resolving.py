@@ -9,7 +9,7 @@ from gpugbm.params.declaring import (
     is_auto,
 )
 from gpugbm.params.objectives import CUSTOM, OBJECTIVE_OF
-from gpugbm.params.shared import Parameters
+from gpugbm.params.shared import MAX_CLASSES, Parameters
 
 PLAIN = {one.name: one.metadata["plain"] for one in fields(Parameters) if "plain" in one.metadata}
 
@@ -42,6 +42,8 @@ def check_combination(parameters: Parameters) -> None:
         raise ValueError(
             "lambdarank_num_pair_per_sample would have no effect on a custom objective"
         )
+    if (n_levels := np.size(own.get("quantile", 0))) > MAX_CLASSES:
+        raise ValueError(f"quantile has {n_levels:,} levels, and the limit is {MAX_CLASSES:,}")
     takes_all = (
         not is_auto(parameters.n_estimators)
         if is_auto(parameters.subsample)
