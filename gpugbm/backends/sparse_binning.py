@@ -13,7 +13,7 @@ from gpugbm.maths.keys import MISSING_KEY, key_of
 from gpugbm.tables.bins import Features, SparseBins, bin_type, empty_edges, used_bounds
 from gpugbm.tables.crew import ALONE
 from gpugbm.tables.edges import choose_edges
-from gpugbm.tables.matrix import Table, first_not_below
+from gpugbm.tables.matrix import Table, first_not_below, sparse_columns
 from gpugbm.tables.pieces import pieces_of
 
 BATCH_COLUMNS = 2048
@@ -69,7 +69,7 @@ def _bin_column(
 
 
 def _apply_features(backend: Backend, table: Table, features: Features) -> SparseBins:
-    table = table[:, features.columns]
+    """`table` is CSC, with a column for each feature."""
     bins = np.empty(table.nnz, bin_type(int(features.n_bins.max())))
     zero_bins = np.empty(table.shape[1], np.int64)
     cells = table.indptr.astype(np.int64), np.asarray(table.data, np.float64), bins
@@ -80,15 +80,24 @@ def _apply_features(backend: Backend, table: Table, features: Features) -> Spars
     return SparseBins(*map(backend.to_device, (*parts, zero_bins)))
 
 
+def _without_most_empty_columns(table: Table) -> tuple[Table, np.ndarray]:
+    """As CSC, which takes memory for every column; and the columns that it keeps."""
+    if table.shape[1] <= table.nnz:
+        return table.tocsc(), np.arange(table.shape[1])
+    used = np.unique(table.indices).astype(np.int64) if table.nnz else np.zeros(1, np.int64)
+    return sparse_columns(table, used).tocsc(), used
+
+
 def bin_sparse(
     backend: Backend, table: Table, kept_rows: Array, shard: Shard, max_bins: int
 ) -> tuple[SparseBins, Features]:
     """Edges come from every stored value, so pieces are joined, and workers see each other's."""
     whole = fetched_rows(backend, pieces_of(table), backend.to_host(kept_rows))
-    by_columns = whole.tocsc()
+    by_columns, kept = _without_most_empty_columns(whole)
     features = _choose_features(backend.host, by_columns, max_bins)
-    own = by_columns if shard.is_whole else whole[backend.to_host(shard.numbers)].tocsc()
-    return _apply_features(backend, own, features), features
+    own = by_columns if shard.is_whole else by_columns[backend.to_host(shard.numbers)]
+    bins = _apply_features(backend, own[:, features.columns], features)
+    return bins, features._replace(n_columns=table.shape[1], columns=kept[features.columns])
 
 
 def bin_sparse_like(
@@ -96,4 +105,5 @@ def bin_sparse_like(
 ) -> SparseBins:
     """This worker's rows of any table, in given bins."""
     own = fetched_rows(backend, replace(pieces_of(table), crew=ALONE), backend.to_host(kept_rows))
-    return _apply_features(backend, sparse.csc_array(own), features)
+    own = sparse_columns(sparse.csr_array(own), features.columns)
+    return _apply_features(backend, own.tocsc(), features)
