@@ -4,6 +4,8 @@ grid       time, held-out loss and peak memory beside other libraries, at matche
 defaults   loss and time of every library at its defaults, on real tables
 intervals  coverage and width of prediction intervals, on real tables
 sharing    two fits on the same cores at once, beside the same two in turn
+scaling    growth of CPU time and memory with ten times the rows, features, classes or trees
+fuzz       malformed model files, loaded and used under caps on memory and time
 traffic    launches, bytes, sectors and atomics of the GPU kernels, counted by the emulator
 gpu_check  everything that needs a real GPU, in one run
 """
