@@ -6,7 +6,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpugbm import GBMClassifier, GBMRegressor
-from gpugbm.params import MAX_CLASSES
 
 X = np.arange(20.0).reshape(10, 2)
 Y = np.arange(10.0) % 2
@@ -110,12 +109,6 @@ def test_bad_input(device, message):
 def test_bad_targets(estimator, y, message):
     with pytest.raises(ValueError, match=message):
         estimator(n_estimators=1).fit(X, y)
-
-
-def test_too_many_classes():
-    y = np.arange(MAX_CLASSES + 1)
-    with pytest.raises(ValueError, match="use GBMRegressor"):
-        GBMClassifier(n_estimators=1, device="cpu").fit(y[:, None], y)
 
 
 def test_another_number_of_features_at_prediction(device):

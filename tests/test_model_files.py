@@ -1,11 +1,9 @@
 """`save` and `load`."""
 
 import copy
-import hashlib
 import json
 import os
 import pickle
-import struct
 from datetime import date
 from decimal import Decimal
 from enum import IntEnum
@@ -14,8 +12,9 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from benchmarks.fuzz.mutants import sealed
 from gpugbm import GBMClassifier, GBMRegressor, load
-from gpugbm.formats.container import MAGIC, read_entries, write_entries
+from gpugbm.formats.container import read_entries, write_entries
 from tests.saved.make import FOLDER, synthetic
 
 X = np.random.default_rng(0).normal(size=(60, 2))
@@ -149,18 +148,13 @@ def test_a_cut_or_a_flip_anywhere_is_refused(path):
                 load(path)
 
 
-def sealed(version, payload):
-    start = MAGIC + struct.pack("<I", version)
-    return start + hashlib.sha256(start + payload).digest() + payload
-
-
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         (b"", "is empty"),
         (pickle.dumps({}), "not a gpugbm model file"),
-        (sealed(2, b"later"), "version 2.*upgrade"),
-        (sealed(1, b"not zlib"), "not a valid model"),
+        (sealed(b"later", version=2), "version 2.*upgrade"),
+        (sealed(b"not zlib"), "not a valid model"),
     ],
     ids=["empty", "foreign", "newer", "malformed"],
 )
