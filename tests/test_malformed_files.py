@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 from benchmarks.capped import STATUS
-from benchmarks.fuzz.claims import chain
+from benchmarks.fuzz.claims import chain, widen
 from benchmarks.fuzz.mutants import bomb, packed, sealed, unpacked
 from gpugbm import GBMRegressor, load
 from gpugbm.formats.container import ModelFileError, read_entries, write_entries
 from gpugbm.formats.records import schema_record
-from gpugbm.params import MAX_EXPLAINED_DEPTH
+from gpugbm.params import MAX_COLUMNS, MAX_EXPLAINED_DEPTH
 from gpugbm.tables.encodings import TEXT, Categories
 from gpugbm.tables.schema import Schema
 from tests.checks import ROOT, peak_bytes
@@ -37,7 +37,7 @@ def refuse(path, message):
 
 @pytest.mark.skipif(not STATUS.exists(), reason="the caps need Linux")
 def test_a_short_run_of_the_fuzzer_finds_no_fault():
-    command = [sys.executable, "-m", "benchmarks.fuzz", "--first", "40", "--count", "80"]
+    command = [sys.executable, "-m", "benchmarks.fuzz", "--count", "80"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     refused, loaded, faults = map(int, done.stdout.split()[::2])
@@ -156,6 +156,12 @@ def test_entries_that_would_fail_only_in_use(name, keys, value, message, path):
     holder[keys[-1]] = value
     write_entries(path, entries)
     refuse(path, message)
+
+
+def test_columns_that_a_file_only_counts_take_no_memory(path):
+    widen(entries := read_entries(SAVED / "vectors.gbm"), MAX_COLUMNS)
+    write_entries(path, entries)
+    assert peak_bytes(load, path) < 64 << 20
 
 
 def test_a_tree_of_any_depth_predicts_but_shap_has_a_limit():

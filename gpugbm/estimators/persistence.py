@@ -118,4 +118,6 @@ def load(path: str | PathLike[str]) -> Estimator:
     A file that is cut, damaged, foreign or from a newer release raises ValueError.
     """
     with blaming(path):
-        return _restored(read_entries(path), path)
+        entries = read_entries(path)
+        require("checkpoint" not in entries, "it is a checkpoint, for the fit that wrote it")
+        return _restored(entries, path)

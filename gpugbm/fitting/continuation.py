@@ -71,7 +71,8 @@ def _tables(task: Task, schema: Schema, rows: Rows, first_share: float) -> tuple
     Target statistics can be had out of fold only for the very rows that they came from. Other rows
     may overlap with those, and so would see their own targets: new trees do without them.
     """
-    table, hidden = encode(task.backend, schema, task.training.source), schema.target_features()
+    table = encode(task.backend, schema, task.training.source)
+    hidden = set(schema.target_features())
     if not hidden:
         return table, table
     relearnt, out_of_fold = learn_schema(task, rows, first_share)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpugbm.fitting.journal import Checkpoint, Entry
-from gpugbm.formats.container import read_entries, reading, write_entries
+from gpugbm.formats.container import blaming, read_entries, write_entries
 from gpugbm.formats.records import checked_forest, forest_record, require
 
 
@@ -33,7 +33,7 @@ class CheckpointFile:
         """None if there is no file, or only an empty one."""
         if not (os.path.exists(self.path) and os.path.getsize(self.path)):
             return None
-        with reading(self.path, "checkpoint"):
+        with blaming(self.path, "checkpoint"):
             entries = read_entries(self.path)
             require(
                 "estimator" not in entries, "it is a model, so give the checkpoint its own path"

@@ -29,7 +29,7 @@ class ModelFileError(ValueError):
 
 
 @contextmanager
-def blaming(path: str | os.PathLike[str]) -> Iterator[None]:
+def blaming(path: str | os.PathLike[str], kind: str = "model") -> Iterator[None]:
     """What malformed content raises in the block becomes an error that names the file."""
     try:
         yield
@@ -37,7 +37,7 @@ def blaming(path: str | os.PathLike[str]) -> Iterator[None]:
         raise
     except (*_MALFORMED, RecursionError) as error:
         fault = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
-        raise ModelFileError(f"{path} is not a valid model: {fault}") from error
+        raise ModelFileError(f"{path} is not a valid {kind}: {fault}") from error
 
 
 def _checksum(version: int, payload: bytes) -> bytes:

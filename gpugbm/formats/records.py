@@ -110,8 +110,7 @@ def checked_forest(record: dict[str, Any], n_features: int, set_levels: dict[int
 
 
 def forest_from(record: dict[str, Any], schema: Schema) -> Forest:
-    n_features = schema.n_columns + sum(one.width - 1 for one in schema.encodings.values())
-    return checked_forest(record, n_features, schema.set_levels())
+    return checked_forest(record, schema.n_features, schema.set_levels())
 
 
 def _encoding_record(encoding: Categories | Moments) -> dict[str, Any]:

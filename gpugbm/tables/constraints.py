@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpugbm.tables.encodings import Moments
-from gpugbm.tables.schema import Schema, column_position
+from gpugbm.tables.schema import Schema, column_finder
 
 GROUPS_PER_WORD = 63
 
@@ -20,10 +20,9 @@ class Constraints(NamedTuple):
 def _directions(schema: Schema, given: Any) -> np.ndarray | None:
     directions = np.zeros(schema.n_columns, np.int64)
     if isinstance(given, dict):
+        position = column_finder(schema.names, schema.n_columns, "monotone_constraints")
         for column, direction in given.items():
-            directions[
-                column_position(schema.names, schema.n_columns, column, "monotone_constraints")
-            ] = direction
+            directions[position(column)] = direction
     elif len(given) == schema.n_columns:
         directions[:] = given
     else:
@@ -42,13 +41,11 @@ def _directions(schema: Schema, given: Any) -> np.ndarray | None:
 def _memberships(schema: Schema, groups: Any) -> np.ndarray:
     words = np.zeros((schema.n_columns, 1 + -(-len(groups) // GROUPS_PER_WORD)), np.int64)
     words[:, 0] = np.arange(schema.n_columns)
+    position = column_finder(schema.names, schema.n_columns, "interaction_constraints")
     for number, group in enumerate(groups):
         word, bit = divmod(number, GROUPS_PER_WORD)
         for column in group:
-            words[
-                column_position(schema.names, schema.n_columns, column, "interaction_constraints"),
-                1 + word,
-            ] |= 1 << bit
+            words[position(column), 1 + word] |= 1 << bit
     return words[schema.feature_columns()]
 
 

@@ -57,10 +57,11 @@ class Schema:
 
     def _categories(self) -> Iterator[tuple[int, Categories]]:
         """Each with its first feature."""
-        columns = self.feature_columns() if self.encodings else np.empty(0)
-        for column, encoding in self.encodings.items():
+        gained = 0  # not from `feature_columns`, which takes memory for every column
+        for column, encoding in sorted(self.encodings.items()):
             if isinstance(encoding, Categories):
-                yield int(np.searchsorted(columns, column)), encoding
+                yield column + gained, encoding
+            gained += encoding.width - 1
 
     def set_levels(self) -> dict[int, int]:
         """The features that are category codes, and the highest code of each."""
@@ -75,8 +76,7 @@ class Schema:
         return [
             first + index
             for first, encoding in self._categories()
-            for index in range(encoding.width)
-            if index not in encoding.set_levels()
+            for index in range(encoding.width - len(encoding.set_levels()))
         ]
 
     def positions_in(self, source: Source, owner: str) -> list[int] | range:
@@ -118,12 +118,17 @@ class Schema:
         return Columns(features)
 
 
-def column_position(names: list[str] | None, n_columns: int, column: Any, parameter: str) -> int:
-    """Of a column that a parameter gives by name or by position."""
-    names = names or []
-    if column not in (names if isinstance(column, str) else range(n_columns)):
-        raise ValueError(f"{parameter} has {column!r}, which is not a column of X")
-    return names.index(column) if isinstance(column, str) else int(column)
+def column_finder(names: list[str] | None, n_columns: int, parameter: str) -> Callable[[Any], int]:
+    """Gives the position of a column that a parameter has by name or by position."""
+    named = {name: position for position, name in enumerate(names or ())}
+
+    def position(column: Any) -> int:
+        plain = int(column) if isinstance(column, np.integer) else column  # or `in` scans the range
+        if plain not in (named if isinstance(column, str) else range(n_columns)):
+            raise ValueError(f"{parameter} has {column!r}, which is not a column of X")
+        return named[column] if isinstance(column, str) else int(column)
+
+    return position
 
 
 def marked_columns(source: Source, marks: Any) -> set[int]:
@@ -133,9 +138,7 @@ def marked_columns(source: Source, marks: Any) -> set[int]:
         if len(marks) != source.n_columns:
             raise ValueError(f"categorical_features, as a mask, needs {source.n_columns} entries")
         return set(np.flatnonzero(marks).tolist())
-    marked = {
-        column_position(names, source.n_columns, mark, "categorical_features") for mark in marks
-    }
-    if marks and source.n_stored is not None:
+    marked = set(map(column_finder(names, source.n_columns, "categorical_features"), marks))
+    if marks and is_sparse(source.numbers):
         raise ValueError("categorical_features cannot be used with a sparse X: one-hot encode them")
     return marked

@@ -14,7 +14,7 @@ from gpugbm.formats.records import forest_from, schema_from, schema_record
 from gpugbm.maths.categories import MAX_SET_LEVELS
 from gpugbm.tables.columns import CODES, TEXT, level_text
 from gpugbm.tables.encodings import Categories
-from gpugbm.tables.schema import Schema, column_position
+from gpugbm.tables.schema import Schema, column_finder
 
 _MOST_COPIED_NODES = 2**23
 _LEAST_COVER = 1e-30
@@ -23,10 +23,8 @@ _LEAST_COVER = 1e-30
 def given_levels(
     categories: Mapping[Any, Sequence[Any]], names: list[str] | None, n_columns: int
 ) -> dict[int, Sequence[Any]]:
-    return {
-        column_position(names, n_columns, column, "categories"): list(levels)
-        for column, levels in categories.items()
-    }
+    position = column_finder(names, n_columns, "categories")
+    return {position(column): list(levels) for column, levels in categories.items()}
 
 
 def _unrolled(tree: Tree, most_copies: int) -> Tree:
