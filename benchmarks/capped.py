@@ -22,9 +22,11 @@ class Ending(NamedTuple):
     fault: str | None = None  # the exception or the signal that ended the child
 
 
-def status_bytes(field: str) -> int:
+def status_bytes(field: str, process: int | str = "self") -> int:
     """getrusage would not do: its peak starts from the parent's."""
-    return 1024 * int(re.findall(rf"{field}:\s+(\d+) kB", STATUS.read_text())[0])
+    return 1024 * int(
+        re.findall(rf"{field}:\s+(\d+) kB", Path(f"/proc/{process}/status").read_text())[0]
+    )
 
 
 def _attempt(action: Callable[[], Any], mebibytes: int, seconds: int) -> Ending:

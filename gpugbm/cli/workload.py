@@ -56,8 +56,8 @@ class Workload:
     def training_data(self) -> tuple[np.ndarray, np.ndarray]:
         return self._draw(self.rows, stream=1)
 
-    def held_out_data(self, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-        return self._draw(n_rows, stream=2)
+    def held_out_data(self, n_rows: int, part: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        return self._draw(n_rows, stream=2 + part)
 
     def _targets(self, values: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """Noisy sums of slopes, waves and products, the same sums for all rows."""

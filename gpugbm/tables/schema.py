@@ -139,6 +139,6 @@ def marked_columns(source: Source, marks: Any) -> set[int]:
             raise ValueError(f"categorical_features, as a mask, needs {source.n_columns} entries")
         return set(np.flatnonzero(marks).tolist())
     marked = set(map(column_finder(names, source.n_columns, "categorical_features"), marks))
-    if marks and is_sparse(source.numbers):
+    if marks and source.n_stored is not None:
         raise ValueError("categorical_features cannot be used with a sparse X: one-hot encode them")
     return marked
