@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from gpugbm.backends.protocol import Backend
+from gpugbm.backends.protocol import Backend, blocks_for
 from gpugbm.backends.rows import fetched_rows
 from gpugbm.backends.shards import Shard
 from gpugbm.compiler.arguments import Array
@@ -17,6 +17,9 @@ from gpugbm.tables.matrix import Table, first_not_below, sparse_columns
 from gpugbm.tables.pieces import pieces_of
 
 BATCH_COLUMNS = 2048
+PLANES_PER_CELL = (
+    12  # at least, so that few of the hints are false; they take 3 bytes a cell at most
+)
 
 
 def _list_keys(
@@ -68,6 +71,12 @@ def _bin_column(
         )
 
 
+def _note_hints(_: int, byte: int, bins: SparseBins) -> None:
+    for row in range(8 * byte, min(8 * byte + 8, len(bins.row_starts) - 1)):
+        for position in range(bins.row_starts[row], bins.row_starts[row + 1]):
+            bins.hints_for(bins.features[position])[byte] |= 1 << (row & 7)
+
+
 def _apply_features(backend: Backend, table: Table, features: Features) -> SparseBins:
     """`table` is CSC, with a column for each feature."""
     bins = np.empty(table.nnz, bin_type(int(features.n_bins.max())))
@@ -77,7 +86,11 @@ def _apply_features(backend: Backend, table: Table, features: Features) -> Spars
     backend.host.each(_bin_column, (1, len(zero_bins)), cells, edges, zero_bins)()
     by_rows = sparse.csc_array((bins, table.indices, table.indptr), table.shape).tocsr()
     parts = by_rows.indptr.astype(np.int64), np.asarray(by_rows.indices, np.int32), by_rows.data
-    return SparseBins(*map(backend.to_device, (*parts, zero_bins)))
+    n_bytes, row_cells = blocks_for(table.shape[0], 8), table.nnz // max(table.shape[0], 1)
+    n_planes = 1 << (min(PLANES_PER_CELL * (row_cells + 1), table.shape[1]) - 1).bit_length()
+    on_host = SparseBins(*parts, zero_bins, np.zeros((n_planes, n_bytes), np.uint8))
+    backend.host.each(_note_hints, (1, n_bytes), on_host)()
+    return SparseBins(*map(backend.to_device, on_host))
 
 
 def _without_most_empty_columns(table: Table) -> tuple[Table, np.ndarray]:

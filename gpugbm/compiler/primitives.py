@@ -72,6 +72,10 @@ def add_pair(array: Array, index: int, first: int, second: int) -> None:
     """Add to two neighbouring int64 elements with one vector instruction."""
 
 
+def lowest_bit(word: int) -> int:
+    """The position of the lowest one in a word that is not 0."""
+
+
 def load_lanes(array: Array) -> Lanes:
     """The first LANES elements of an int64 array."""
 

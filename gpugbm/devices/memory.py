@@ -35,6 +35,7 @@ LABEL_BYTES = 32  # a weight, a group, a position and a fold, at most
 SORTING_BYTES = 96  # to deal out folds, or to draw a curve
 UNUSUAL_LOSS_BYTES = 96  # for each output, if the loss sorts rows or is the user's
 
+HINT_BYTES = 3  # for each stored cell of a sparse table, and each row
 KEY_BYTES = 48  # a sampled cell, with the last batch's and the sort's own copies
 LEAST_NODE_BYTES, MOST_NODE_BYTES = 48, 160  # with queues, constraints and selections
 FINISHED_NODE_BYTES = 32
@@ -149,7 +150,8 @@ class _Ceiling(NamedTuple):
         job, size = self.job, _bin_bytes(self.parameters)
         n_rows = job.binned_rows + job.watched_rows
         if job.stored_cells is not None:
-            return _sparse_bins(n_rows, job.stored_cells + job.watched_cells, size)
+            n_cells = job.stored_cells + job.watched_cells
+            return _sparse_bins(n_rows, n_cells, size) + HINT_BYTES * (n_rows + n_cells)
         copies = 1 + job.n_models if job.n_models > 1 and job.encoded_columns else 1  # by fold
         encoded = n_rows * self.derived_features * WORD * self.is_resident
         return copies * _dense_bins(n_rows, self.n_features, size) + encoded

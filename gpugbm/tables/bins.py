@@ -39,13 +39,20 @@ class SparseBins(NamedTuple):
     features: Array  # int32
     bins: Array  # of `bin_type`
     zero_bins: Array  # (features,)
+    hints: Array  # uint8: a bit for each row, set if it has a feature that is in that plane
+
+    def hints_for(self, feature: int) -> Array:
+        """There are a power of two of planes, which the features take in turn."""
+        return self.hints[feature & (len(self.hints) - 1)]
 
     def bin_at(self, feature: int, row: int) -> int:
+        if not self.hints_for(feature)[row >> 3] >> (row & 7) & 1:
+            return self.zero_bins[feature]
         position = find_stored(self.row_starts, self.features, row, feature)
         return self.bins[position] if position >= 0 else self.zero_bins[feature]
 
     def prefetch_bin(self, feature: int, row: int) -> None:
-        prefetch(self.features, (self.row_starts[row] + self.row_starts[row + 1]) >> 1)
+        prefetch(self.hints_for(feature), row >> 3)
 
 
 Bins = DenseBins | SparseBins

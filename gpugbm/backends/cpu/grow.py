@@ -11,7 +11,7 @@ from gpugbm.backends.cpu.bins import aligned_empty
 from gpugbm.backends.cpu.counts import add_counts
 from gpugbm.backends.cpu.exchange import share_histograms, share_leads
 from gpugbm.backends.cpu.histogram import LINE, add_cells, group_cells, make_scratch
-from gpugbm.backends.cpu.layouts import Layout, slab_count
+from gpugbm.backends.cpu.layouts import Layout, SparseLayout, slab_count, thin_limit
 from gpugbm.backends.cpu.partition import partition_shared
 from gpugbm.backends.cpu.schedule import (
     N_COUNTS,
@@ -28,11 +28,14 @@ from gpugbm.backends.cpu.subtree import (
     Branch,
     Workshop,
     build_slab,
+    count_thin,
     entries_of,
     grow_subtree,
     search_children,
+    search_thin,
 )
 from gpugbm.backends.cpu.team import Team, share
+from gpugbm.backends.cpu.thin import make_sheets
 from gpugbm.backends.protocol import Growth, Step, blocks_for, in_order
 from gpugbm.backends.shards import Shard
 from gpugbm.backends.trees import ByNode
@@ -68,7 +71,13 @@ def _build_part(
     part, slab = divmod(task, slab_count(shop.layout))
     position = schedule.parts[part, 0]
     first, next_first = schedule.first_parts[position], schedule.first_parts[position + 1]
-    small = opened_children(shop.growth, schedule, position)[0]
+    children, best = opened_children(shop.growth, schedule, position), schedule.splits[position, 0]
+    small, n_thin = children[0], count_thin(shop, children)
+    if part == first and slab == 0:
+        best[0] = best[1] = no_split()
+        search_thin(shop, worker, children, n_thin, best)
+    if n_thin:
+        return
     start, stop = share(small.end - small.begin, part - first, next_first - first)
     entries = entries_of(shop.growth.gradients, small, small.depth)[start:stop]
     build_slab(shop, tally, worker, small.output, entries, slab, schedule.parts[part, 1])
@@ -81,14 +90,19 @@ def _search_run(
     position, run = divmod(task, n_runs)
     first, stop = share(len(starts) - 1, run, n_runs)
     children = opened_children(shop.growth, schedule, position)
-    cells = group_cells(starts, shop.pool[children[0].slot], first, stop)
-    for part in range(schedule.first_parts[position] + 1, schedule.first_parts[position + 1]):
+    cells, n_thin = (
+        group_cells(starts, shop.pool[children[0].slot], first, stop),
+        count_thin(shop, children),
+    )
+    first_part, stop_part = schedule.first_parts[position], schedule.first_parts[position + 1]
+    for part in range(first_part + 1, 0 if n_thin else stop_part):
         add_cells(cells, group_cells(starts, shop.pool[schedule.parts[part, 1]], first, stop), 1)
         if tally is not None:
             add_counts(tally, children[0].slot, schedule.parts[part, 1], starts, first, stop, 1)
     best = schedule.splits[position, run]
-    best[0] = best[1] = no_split()
-    search_children(shop, tally, worker, children, first, stop, best)
+    if run:  # the first run's has the thin children's
+        best[0] = best[1] = no_split()
+    search_children(shop, tally, worker, children, n_thin, first, stop, best)
 
 
 class Room(NamedTuple):
@@ -155,6 +169,8 @@ def _make_workshop(
         int(np.diff(layout.group_starts).max()),
     )
     pool = aligned_empty((n_slots * n_cells + most_bins * LINE,), np.int64)
+    limit = thin_limit(layout) if shard.is_whole and growth.least_rows == 1 else -1
+    n_sparse = len(layout.order) * isinstance(layout, SparseLayout)
     return Workshop(
         layout,
         growth,
@@ -162,6 +178,8 @@ def _make_workshop(
         make_scratch(n_threads, most_bins),
         aligned_empty((n_threads, SCRATCH_WORDS), np.int64),
         2 * growth.least_rows * shard.is_whole,
+        make_sheets(n_threads, most_bins, max(limit, 0), n_sparse),
+        limit,
     )
 
 

@@ -118,12 +118,15 @@ def _add_pairs(rows: Array, block: Array, count: int, width: int, cells: Array) 
                 add_pair(cells, cell, gradient, hessian)
 
 
-def _add_block(entries: Array, values: Unrounded, slab: Slab, block: Array, out: Array) -> None:
+def _add_block(
+    entries: Array, values: Unrounded, sign: int, slab: Slab, block: Array, out: Array
+) -> None:
     """Add a block's rows straight to the histogram."""
     for index in range(len(entries)):
         block[0, index] = entry_row(entries[index]) * slab.pitch
         prefetch(slab.rows, block[0, index])
-        block[1, index], block[2, index] = entry_units(entries[index], values)
+        units = entry_units(entries[index], values)
+        block[1, index], block[2, index] = sign * units.gradient, sign * units.hessian
     for group in range(len(slab.group_starts) - 1):
         _add_pairs(
             slab.rows[group * GROUP : len(slab.rows)],
@@ -148,15 +151,17 @@ def add_dense_rows(
     group_starts: Array,
     entries: Array,
     values: Unrounded,
+    sign: int,
     scratch: Scratch,
     out: Array,
 ) -> None:
-    """Add some rows to one slab of a histogram."""
+    """Add some rows to one slab of a histogram, or with a `sign` of -1 take a few away."""
     rows, pitch = slab_rows(bins, slab_index)
     slab = Slab(rows, pitch, len(bins.columns) - slab_index * SLAB, group_starts)
     packing = (
         values.scales.dither != 0.0 and len(entries) >= LEAST_ROWS_TO_PACK[item_bytes(rows) - 1]
     )
+    packing &= sign > 0
     for start in range(0, len(entries), BLOCK_ROWS):
         end = min(start + BLOCK_ROWS, len(entries))
         rest = entries[start:end]
@@ -165,7 +170,7 @@ def add_dense_rows(
             rest = _wide_entries(rest, scratch.block[3]) if any_wide else rest[0:0]
             if end % PACKED_ROWS == 0 or end == len(entries):
                 _unpack(scratch.packed, group_cells(group_starts, out, 0, len(group_starts) - 1))
-        _add_block(rest, values, slab, scratch.block, out)
+        _add_block(rest, values, sign, slab, scratch.block, out)
 
 
 def add_cells(cells: Array, other: Array, sign: int) -> None:

@@ -8,10 +8,17 @@ from gpugbm.backends.cpu.bins import GROUP, SLAB_GROUPS, feature_order
 from gpugbm.backends.cpu.counts import count_dense_rows, count_sparse_rows
 from gpugbm.backends.cpu.histogram import Scratch, add_dense_rows
 from gpugbm.backends.cpu.leaves import take_top_levels
-from gpugbm.backends.cpu.sparse import add_sparse_rows
+from gpugbm.backends.cpu.sparse import add_sparse_rows, has_at_most, remove_sparse_rows
+from gpugbm.backends.cpu.split import Search
+from gpugbm.backends.cpu.thin import Sheet, best_dense_split, best_sparse_split
 from gpugbm.compiler.arguments import Array
 from gpugbm.maths.fixed_point import Unrounded
+from gpugbm.maths.splits import Split
 from gpugbm.tables.bins import Bins, DenseBins, Features, SparseBins, group_starts
+
+# A thin node's cell takes as long as so many cells of a histogram.
+DENSE_THIN_COST, SPARSE_THIN_COST = 8, 8
+MOST_THIN_CELLS = 2**20
 
 
 class DenseLayout(NamedTuple):
@@ -25,7 +32,19 @@ class DenseLayout(NamedTuple):
     ) -> None:
         first, stop = groups_of(self, slab)
         starts = self.group_starts[first : stop + 1]
-        add_dense_rows(self.bins, slab, starts, entries, values, scratch, out)
+        add_dense_rows(self.bins, slab, starts, entries, values, 1, scratch, out)
+
+    def remove_rows(self, entries: Array, values: Unrounded, scratch: Scratch, out: Array) -> None:
+        for slab in range(slab_count(self)):
+            first, stop = groups_of(self, slab)
+            starts = self.group_starts[first : stop + 1]
+            add_dense_rows(self.bins, slab, starts, entries, values, -1, scratch, out)
+
+    def is_thin(self, entries: Array, limit: int) -> bool:
+        return len(entries) <= limit
+
+    def thin_split(self, search: Search, sheet: Sheet, n_entries: int) -> Split:
+        return best_dense_split(search, self.bins, sheet, n_entries)
 
     def count_rows(self, slab: int, entries: Array, scratch: Scratch, out: Array) -> None:
         first, stop = groups_of(self, slab)
@@ -48,6 +67,15 @@ class SparseLayout(NamedTuple):
     ) -> None:
         add_sparse_rows(self.bins, self.group_starts, entries, values, out)
 
+    def remove_rows(self, entries: Array, values: Unrounded, scratch: Scratch, out: Array) -> None:
+        remove_sparse_rows(self.bins, self.group_starts, entries, values, out)
+
+    def is_thin(self, entries: Array, limit: int) -> bool:
+        return has_at_most(self.bins, entries, limit)
+
+    def thin_split(self, search: Search, sheet: Sheet, n_entries: int) -> Split:
+        return best_sparse_split(search, self.bins, sheet, n_entries)
+
     def count_rows(self, slab: int, entries: Array, scratch: Scratch, out: Array) -> None:
         count_sparse_rows(self.bins, self.group_starts, entries, out)
 
@@ -66,6 +94,14 @@ def make_layout(bins: Bins, features: Features) -> Layout:
         return SparseLayout(bins, starts, len(starts) - 1, np.arange(len(n_bins)))
     order = feature_order(n_bins)
     return DenseLayout(bins, group_starts(n_bins[order], GROUP), SLAB_GROUPS, order)
+
+
+def thin_limit(layout: Layout) -> int:
+    """The most rows of a thin node; if they are sparse, the most cells."""
+    n_cells = int(layout.group_starts[-1]) * GROUP
+    if isinstance(layout, SparseLayout):
+        return min(n_cells // SPARSE_THIN_COST, MOST_THIN_CELLS)
+    return n_cells // (DENSE_THIN_COST * len(layout.order))
 
 
 def slab_count(layout: Layout) -> int:

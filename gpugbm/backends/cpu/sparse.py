@@ -34,3 +34,30 @@ def add_sparse_rows(
             cell = first_cell(group_starts, bins.features[position]) + bins.bins[position] * LINE
             add_pair(out, cell, units.gradient, units.hessian)
     _fill_zero_bins(bins, group_starts, total, out)
+
+
+def remove_sparse_rows(
+    bins: SparseBins, group_starts: Array, entries: Array, values: Unrounded, out: Array
+) -> None:
+    """Take a few rows away from a histogram."""
+    total = Sums(0, 0)
+    for index in range(len(entries)):
+        row, (gradient, hessian) = entry_row(entries[index]), entry_units(entries[index], values)
+        total = Sums(total.gradient + gradient, total.hessian + hessian)
+        for position in range(bins.row_starts[row], bins.row_starts[row + 1]):
+            feature = bins.features[position]
+            first = first_cell(group_starts, feature)
+            add_pair(out, first + bins.bins[position] * LINE, -gradient, -hessian)
+            add_pair(out, first + bins.zero_bins[feature] * LINE, gradient, hessian)
+    for feature in range(len(bins.zero_bins)):
+        zero_cell = first_cell(group_starts, feature) + bins.zero_bins[feature] * LINE
+        add_pair(out, zero_cell, -total.gradient, -total.hessian)
+
+
+def has_at_most(bins: SparseBins, entries: Array, n_cells: int) -> bool:
+    """Each row counts as a cell too."""
+    room, index = n_cells - len(entries), 0
+    while room >= 0 and index < len(entries):
+        row, index = entry_row(entries[index]), index + 1
+        room -= bins.row_starts[row + 1] - bins.row_starts[row]
+    return room >= 0

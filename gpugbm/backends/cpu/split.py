@@ -56,7 +56,7 @@ class Leader(NamedTuple):
     cell: int  # of the left side's last bin
 
 
-def _allowed_bins(search: Search, feature: int) -> tuple[int, int]:
+def searched_bins(search: Search, feature: int) -> tuple[int, int]:
     low, high = allowed_bins(search.candidates, feature, search.salts)
     return low, high * int(search.judge.allows(feature))
 
@@ -120,7 +120,7 @@ def _best_threshold(
         feature, cell = search.order[position], first_cell(search.starts, position)
         if candidates.categorical[feature]:
             continue
-        (low, high), n_bins = _allowed_bins(search, feature), candidates.n_bins[feature]
+        (low, high), n_bins = searched_bins(search, feature), candidates.n_bins[feature]
         any_missing = histogram[cell] | histogram[cell + 1] != 0
         for missing_left in range(1 + int(any_missing) if low <= high else 0):
             begin, end = 1, n_bins - 1
@@ -144,7 +144,7 @@ def _best_set(
     best, judge = no_split(), search.judge
     for position in range(first, stop):
         feature, cell = search.order[position], first_cell(search.starts, position)
-        if candidates.categorical[feature] and _allowed_bins(search, feature)[1]:
+        if candidates.categorical[feature] and searched_bins(search, feature)[1]:
             split = category_split(histogram, census, cell, LINE, candidates, feature, judge, order)
             best = better_split(best, split)
     return best

@@ -7,13 +7,15 @@ from gpugbm.backends.cpu.histogram import Scratch, add_cells, group_cells
 from gpugbm.backends.cpu.layouts import Layout, groups_of, slab_count
 from gpugbm.backends.cpu.partition import partition_node
 from gpugbm.backends.cpu.split import Search, best_split, node_total
+from gpugbm.backends.cpu.thin import Sheet, list_rows, sheet_of
 from gpugbm.backends.gradients import Gradients
 from gpugbm.backends.protocol import Growth
 from gpugbm.backends.trees import Trees, apply_split
 from gpugbm.compiler.arguments import Array
 from gpugbm.maths.candidates import Salts
 from gpugbm.maths.counts import Tally, census_of
-from gpugbm.maths.splits import Split, better_split, no_split
+from gpugbm.maths.fixed_point import Sums
+from gpugbm.maths.splits import Split, better_split, can_split, no_split
 
 NO_NODE = -1
 
@@ -36,6 +38,8 @@ class Workshop(NamedTuple):
     scratch: Scratch
     search_scratch: Array  # (workers, split.SCRATCH_WORDS)
     least_entries: int  # a node with fewer cannot split
+    sheets: Sheet
+    thin_limit: int  # -1 if every node needs a histogram
 
 
 def entries_of(gradients: Gradients, branch: Branch, depth: int) -> Array:
@@ -91,33 +95,65 @@ def build_slab(
         shop.layout.count_rows(slab, entries, scratch, tally.counts[slot])
 
 
+def _search_of(shop: Workshop, worker: int, branch: Branch, total: Sums) -> Search:
+    growth, layout, scratch = shop.growth, shop.layout, shop.search_scratch[worker]
+    scales = growth.gradients.scales[branch.output]
+    salts = Salts(scales.salt, growth.trees.salts[branch.output, branch.node])
+    judge = growth.rules.judge(branch.output, branch.node, total, scales)
+    return Search(growth.candidates, salts, judge, layout.group_starts, layout.order, scratch)
+
+
+def count_thin(shop: Workshop, children: tuple[Branch, Branch]) -> int:
+    """0; 1 if the small child is thin; or 2 if both are. A thin node's children are thin too."""
+    count = 0
+    for child in range(1 + int(children[1].node >= 0)):
+        branch = children[1] if child else children[0]
+        entries = entries_of(shop.growth.gradients, branch, branch.depth)
+        count += int(count == child and shop.layout.is_thin(entries, shop.thin_limit))
+    return count
+
+
+def search_thin(
+    shop: Workshop, worker: int, children: tuple[Branch, Branch], n_thin: int, best: Array
+) -> None:
+    """Set `best` for the thin children. A large one that is not gets its histogram."""
+    gradients, sheet = shop.growth.gradients, sheet_of(shop.sheets, worker)
+    values = gradients.unrounded(children[0].output)
+    for child in range(n_thin):
+        branch = children[1] if child else children[0]
+        entries = entries_of(gradients, branch, branch.depth)
+        if n_thin == 1 and children[1].node >= 0:
+            scratch = Scratch(shop.scratch.packed[worker], shop.scratch.block[worker])
+            shop.layout.remove_rows(entries, values, scratch, shop.pool[children[1].slot])
+        total = list_rows(entries, values, sheet)
+        if len(entries) >= shop.least_entries and can_split(total.hessian, values.scales):
+            search = _search_of(shop, worker, branch, total)
+            best[child] = shop.layout.thin_split(search, sheet, len(entries))
+
+
 def search_children(
     shop: Workshop,
     tally: Tally | None,
     worker: int,
     children: tuple[Branch, Branch],
+    n_thin: int,
     first: int,
     stop: int,
     best: Array,
 ) -> None:
     """Turn some groups of the parent's histogram into the large child's, and improve on `best`."""
-    (small, large), starts, growth = children, shop.layout.group_starts, shop.growth
-    scales = growth.gradients.scales[small.output]
-    for child in range(1 if large.node < 0 else 2):
+    (small, large), starts = children, shop.layout.group_starts
+    for child in range(n_thin, 1 if large.node < 0 else 2):
         branch = large if child else small
         histogram = shop.pool[branch.slot]
-        if child:
+        if child and not n_thin:
             built = group_cells(starts, shop.pool[small.slot], first, stop)
             add_cells(group_cells(starts, histogram, first, stop), built, -1)
             if tally is not None:
                 add_counts(tally, large.slot, small.slot, starts, first, stop, -1)
         if branch.end - branch.begin < shop.least_entries:
             continue
-        salts = Salts(scales.salt, growth.trees.salts[branch.output, branch.node])
-        total = node_total(starts, histogram, stop - 1)
-        judge = growth.rules.judge(branch.output, branch.node, total, scales)
-        scratch = shop.search_scratch[worker]
-        search = Search(growth.candidates, salts, judge, starts, shop.layout.order, scratch)
+        search = _search_of(shop, worker, branch, node_total(starts, histogram, stop - 1))
         if tally is None:
             split = best_split(search, histogram, None, first, stop)
         else:
@@ -153,10 +189,13 @@ def grow_subtree(
         small, large = children_of(growth.trees, parent, middle, 0, worker * len(stack) + height)
         entries = entries_of(growth.gradients, small, small.depth)
         best[0] = best[1] = no_split()
-        for slab in range(slab_count(shop.layout)):
-            build_slab(shop, tally, worker, small.output, entries, slab, small.slot)
+        n_thin = count_thin(shop, (small, large))
+        search_thin(shop, worker, (small, large), n_thin, best)
+        for slab in range(slab_count(shop.layout) if n_thin < 2 else 0):
+            if not n_thin:
+                build_slab(shop, tally, worker, small.output, entries, slab, small.slot)
             first, stop = groups_of(shop.layout, slab)
-            search_children(shop, tally, worker, (small, large), first, stop, best)
+            search_children(shop, tally, worker, (small, large), n_thin, first, stop, best)
         for child in range(1, -1, -1):
             branch = large if child else small
             fertile = settle(growth, branch, best[child])

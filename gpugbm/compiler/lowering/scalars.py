@@ -36,3 +36,8 @@ def _square_root(call: Call, value: ir.Value) -> ir.Value:
 @lowers(primitives.count_bits, types.int64, types.int64)
 def _count_bits(call: Call, word: ir.Value) -> ir.Value:
     return call.builder.zext(call.builder.ctpop(call.builder.trunc(word, I32)), I64)
+
+
+@lowers(primitives.lowest_bit, types.int64, types.int64)
+def _lowest_bit(call: Call, word: ir.Value) -> ir.Value:
+    return call.builder.cttz(word, ir.IntType(1)(1))
