@@ -1,4 +1,4 @@
-"""A file of rows, behind one face: its columns' names, and batches of them."""
+"""A file or a folder of rows, behind one face: its columns' names, and batches of them."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from gpugbm.cli.cells import folded, tidy
 from gpugbm.cli.delimited import DelimitedFile
+from gpugbm.cli.parquet import ParquetFiles, shown_name
 from gpugbm.cli.text import listed, note
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -74,28 +74,15 @@ class DataFile:
         return list(dict.fromkeys(self.own_name(name, purpose) for name in names))
 
 
-class _ParquetFile(DataFile):
-    def __init__(self, path: Path, cleanup: ExitStack) -> None:
-        self.path, file = path, cleanup.enter_context(open(path, "rb"))  # noqa: SIM115
-        with self._explained():
-            self._file = pq.ParquetFile(file, pre_buffer=False, buffer_size=2**16)
-        self._stored = self._file.schema_arrow.names
-        self.names = [re.sub(r"^__index_level_\d+__$", "", name) for name in self._stored]
-        if not self._file.metadata.num_rows:
+class _Parquet(DataFile):
+    def __init__(self, path: Path) -> None:
+        self.path, self._files = path, ParquetFiles(path)
+        self.names = list(map(shown_name, self._files.names))
+        if not self._files.n_rows:
             raise ValueError(f"{path} has no data rows")
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (pa.ArrowException, OSError) as error:
-            raise ValueError(f"{self.path} cannot be read as Parquet: {error}") from None
-
     def batches(self, positions: Sequence[int], n_rows: int) -> Iterator[list[pa.Array]]:
-        names = [self._stored[position] for position in positions]
-        with self._explained():
-            for batch in self._file.iter_batches(n_rows, columns=list(dict.fromkeys(names))):
-                yield [batch.column(name) for name in names]
+        return self._files.batches([self._files.names[one] for one in positions], n_rows)
 
 
 def _is_filled(fields: pa.Array) -> np.ndarray:
@@ -189,10 +176,10 @@ def open_data(
 ) -> Iterator[DataFile]:
     """`wanted` are names by which to tell the header from the rows above it."""
     with ExitStack() as cleanup:
-        if path.suffix.lower() not in PARQUET_SUFFIXES:
+        if not (path.is_dir() or path.suffix.lower() in PARQUET_SUFFIXES):
             separator = "\t" if separator in ("tab", r"\t") else separator
             yield _TextFile(path, DelimitedFile(path, encoding, cleanup), separator, wanted)
         elif separator or encoding:
             raise ValueError("--separator and --encoding are for CSV and TSV, not for Parquet")
         else:
-            yield _ParquetFile(path, cleanup)
+            yield _Parquet(path)

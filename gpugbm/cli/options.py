@@ -54,7 +54,7 @@ Model = Annotated[
 Data = Annotated[
     Path,
     Argument(
-        metavar="DATA", exists=True, dir_okay=False, help="CSV or TSV, perhaps gzipped, or Parquet."
+        metavar="DATA", exists=True, help="CSV or TSV, perhaps gzipped; Parquet, or a folder of it."
     ),
 ]
 
@@ -107,11 +107,13 @@ def model_for_prediction(path: Path, values: dict[str, Any]) -> Estimator:
     return model
 
 
-def check_output(out: Path, *inputs: Path) -> None:
+def check_output(out: Path, *inputs: Path, option: str = "out") -> None:
     """Before the work starts, so that a long run is not lost to a typing mistake."""
     if out.is_dir():
-        raise wrong_option("out", f"{out} is a folder")
+        raise wrong_option(option, f"{out} is a folder")
     if out.is_file() and any(map(out.samefile, inputs)):
-        raise wrong_option("out", f"{out} is an input, and would be overwritten")
+        raise wrong_option(option, f"{out} is an input, and would be overwritten")
+    if any(one.is_dir() and out.resolve().is_relative_to(one.resolve()) for one in inputs):
+        raise wrong_option(option, f"{out} is in the folder of data, and would be read as data")
     if not out.exists() and not (out.parent.is_dir() and os.access(out.parent, os.W_OK)):
-        raise wrong_option("out", f"{out.parent} is not a writable folder")
+        raise wrong_option(option, f"{out.parent} is not a writable folder")
