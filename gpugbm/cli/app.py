@@ -16,6 +16,7 @@ from gpugbm.cli.evaluate import evaluate
 from gpugbm.cli.export import export
 from gpugbm.cli.predict import predict
 from gpugbm.cli.report import report
+from gpugbm.cli.text import note
 from gpugbm.cli.train import train
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
@@ -54,6 +55,7 @@ def _describe(error: Exception) -> str:
 
 def run(arguments: Sequence[str]) -> int:
     """Run a command line and return its exit status. A failure is one line on standard error."""
+    note.cache_clear()
     try:
         status = typer.main.get_command(app).main(arguments, "gpugbm", standalone_mode=False)
         sys.stdout.flush()

@@ -20,6 +20,14 @@ def plain(column: Any) -> pa.Array:
     return column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column
 
 
+def as_numpy(column: pa.Array) -> np.ndarray:
+    """Of a column with no nulls. Equal texts share one object."""
+    if kind_of(column) != TEXT:
+        return column.to_numpy(zero_copy_only=False)
+    encoded = column.dictionary_encode()
+    return encoded.dictionary.to_numpy(zero_copy_only=False)[encoded.indices.to_numpy()]
+
+
 def is_present(column: pa.Array) -> np.ndarray:
     return ~pc.is_null(column, nan_is_null=True).to_numpy(zero_copy_only=False)
 
@@ -79,7 +87,7 @@ class Columns:
                 f"column {name!r} has no value in data row {present.argmin() + 1:,}: "
                 f"every row needs a {what}"
             )
-        return column.to_numpy(zero_copy_only=False)
+        return as_numpy(column)
 
     def events(self, name: str) -> np.ndarray:
         """1, 0, or NaN where there is none."""

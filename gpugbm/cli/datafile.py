@@ -18,6 +18,7 @@ from gpugbm.cli.text import listed, note
 PARQUET_SUFFIXES = (".parquet", ".pq")
 MOST_BATCH_ROWS = 2**16
 MOST_BATCH_CELLS = 2**21
+MOST_HELD_CELLS = 2**23  # of Parquet: a table so small is not worth reading several times
 MOST_TITLE_ROWS = 50
 _TOTAL = r"(?i)^\s*((grand )?totals?|sum):?\s*$"
 
@@ -26,6 +27,7 @@ class DataFile:
     path: Path
     names: list[str]  # "" for a column without one
     separator: str | None = None  # None if the file knows its columns' types
+    is_streamed = False  # whether a fit reads it again and again, in place of holding it
 
     def batches(self, positions: Sequence[int], n_rows: int) -> Iterator[list[pa.Array]]:
         raise NotImplementedError
@@ -40,6 +42,9 @@ class DataFile:
     def whole(self, positions: Sequence[int]) -> list[pa.ChunkedArray]:
         batches = self.batches(positions, self.batch_rows())
         return [pa.chunked_array(chunks) for chunks in zip(*batches, strict=True)]
+
+    def whole_by_name(self, names: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+        return dict(zip(names, self.whole(self.positions(names)), strict=True))
 
     def _matches(self, name: str) -> list[int]:
         for key in (str, folded):
@@ -78,6 +83,7 @@ class _Parquet(DataFile):
     def __init__(self, path: Path) -> None:
         self.path, self._files = path, ParquetFiles(path)
         self.names = list(map(shown_name, self._files.names))
+        self.is_streamed = self._files.n_rows * len(self.names) > MOST_HELD_CELLS
         if not self._files.n_rows:
             raise ValueError(f"{path} has no data rows")
 

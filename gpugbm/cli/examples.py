@@ -1,50 +1,65 @@
 """The rows of a file that have a target, with all that a fit or a metric needs of them."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from gpugbm.cli.columns import Columns, refuse_first
+from gpugbm.cli.features import Features
 from gpugbm.cli.roles import Roles
 from gpugbm.cli.targets import Targets
 from gpugbm.cli.text import note
-from gpugbm.estimators import Dataset
+from gpugbm.estimators import Batches, Dataset
 from gpugbm.objectives import Objective
 from gpugbm.objectives.objective import BOUNDS
+from gpugbm.tables.pieces import kept_within
 
 
 class Examples(NamedTuple):
     roles: Roles
-    features: Any  # an Arrow table, or an array of a model's raw scores
-    rows: np.ndarray  # data rows, from 0
+    features: Any  # the file's `Features`, or an array of a model's raw scores on these rows
+    rows: np.ndarray  # data rows, from 0, rising
     targets: np.ndarray
     weights: np.ndarray | None
     offsets: np.ndarray | None
     groups: np.ndarray | None
     qid: np.ndarray | None
 
-    def take(self, positions: np.ndarray) -> "Examples":
-        is_array = isinstance(self.features, np.ndarray)
-        features = self.features[positions] if is_array else self.features.take(positions)
-        vectors: list[Any] = [None if one is None else one[positions] for one in self[2:]]
-        return Examples(self.roles, features, *vectors)
+    def take(self, positions: np.ndarray | slice) -> "Examples":
+        parts: list[Any] = [one[positions] if isinstance(one, np.ndarray) else one for one in self]
+        return Examples(*parts)
 
     def where(self, mask: np.ndarray) -> "Examples":
-        return self if mask.all() else self.take(np.flatnonzero(mask))
+        return self if mask.all() else self.take(mask)
 
-    def dataset(self) -> Dataset:
+    def _labels(self) -> tuple[Any, ...]:
         targets: Any = self.targets
         if self.roles.event or self.roles.upper:
             targets = pa.table(list(targets.T), ["lower", "upper"])
-        return Dataset(
-            self.features,
-            targets,
-            self.weights,
-            self.offsets,
-            groups=self.groups,
-            qid=self.qid,
-        )
+        return targets, self.weights, self.offsets, self.groups, self.qid
+
+    def batches(self) -> Iterator[tuple[Any, ...]]:
+        """Each is features and then labels, as `Batches` takes them."""
+        if isinstance(self.features, np.ndarray):
+            yield self.features, *self._labels()
+            return
+        first = 0
+        for table in self.features.read():
+            places, own = kept_within(self.rows, range(first, first + len(table)))
+            first += len(table)
+            if n_own := places.stop - places.start:
+                yield (
+                    table if n_own == len(table) else table.take(own),
+                    *self.take(places)._labels(),
+                )
+
+    def dataset(self) -> Dataset:
+        if isinstance(self.features, Features) and self.features.is_streamed:
+            return Batches(self.batches)
+        ((*arguments, groups, qid),) = self.batches()
+        return Dataset(*arguments, groups=groups, qid=qid)
 
 
 def _check_times(examples: Examples, objective: str) -> None:
@@ -80,7 +95,7 @@ def read_examples(
     examples = Examples(
         roles,
         features,
-        np.arange(len(known)),
+        np.arange(len(known), dtype=np.uint32),
         targets.values,
         columns.weights(roles.weight) if roles.weight else None,
         columns.offsets(roles.offset) if roles.offset else None,

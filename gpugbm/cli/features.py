@@ -1,21 +1,42 @@
-"""A whole file's features for training: judged from their values, or as an earlier model's."""
+"""A file's features for training: judged from their values, or as an earlier model's."""
 
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from gpugbm.cli.cells import Cells, Spelling
-from gpugbm.cli.columns import Columns
-from gpugbm.cli.conforming import Batch, model_batches, model_kinds
+from gpugbm.cli.columns import Columns, plain
+from gpugbm.cli.conforming import model_batches, model_kinds
 from gpugbm.cli.datafile import DataFile
 from gpugbm.cli.inference import as_categories
-from gpugbm.cli.number_text import shown_decimal
+from gpugbm.cli.number_text import read_numbers, shown_decimal
 from gpugbm.cli.options import wrong_option
 from gpugbm.cli.roles import Roles
 from gpugbm.cli.text import note
 from gpugbm.estimators.base import GBMEstimator
-from gpugbm.tables.columns import CODES, NUMBERS, TEXT
+from gpugbm.tables.columns import CODES, NUMBERS, TEXT, kind_of
+
+
+class Features(NamedTuple):
+    """Of every data row."""
+
+    names: list[str]
+    read: Callable[[], Iterable[pa.Table]]
+    is_streamed: bool  # or else they are one table, in memory
+
+
+class Contents(NamedTuple):
+    features: Features
+    others: Columns  # as the file has them
+    date_formats: dict[str, list[str]]  # of the features
+
+
+def _held(table: pa.Table) -> Features:
+    return Features(table.column_names, lambda: [table], is_streamed=False)
 
 
 class Marks(NamedTuple):
@@ -34,37 +55,67 @@ def check_marks(roles: Roles, marks: Marks) -> None:
         raise ValueError(f"column {min(clashes)!r} is given two roles")
 
 
-def new_features(data: DataFile, spelling: Spelling, roles: Roles, marks: Marks) -> Batch:
+def _feature_names(data: DataFile, roles: Roles, marks: Marks) -> list[str]:
     if unnamed := [str(index + 1) for index, name in enumerate(data.names) if not name]:
         note(f"left out column {', '.join(unnamed)}, for want of a name")
     left_out = {"", *roles.names, *marks.ignore}
     if not (names := [name for name in data.names if name not in left_out]):
         raise ValueError(f"{data.path} has no columns to learn from besides the target")
-    wanted = [*names, *roles.names]
-    raw = dict(zip(wanted, data.whole(data.positions(wanted)), strict=True))
+    return names
+
+
+def _judged(columns: Columns, name: str, marks: Marks) -> Any:
+    """Takes the column out of `columns`, as text needs more memory than what it becomes."""
+    inference, numeric = columns.inference, name in marks.numeric
+    read = as_categories if name in marks.categorical_features else inference.feature
+    column = columns.read(name, inference.numbers if numeric else read, numeric)
+    del columns.raw[name]
+    return plain(column) if numeric and kind_of(column) == CODES else column
+
+
+def _streamed(data: DataFile, names: list[str], columns: Columns, marks: Marks) -> Features:
+    """Parquet keeps its types, so only the columns of --numeric need judging, one at a time."""
+    types = {}
+    for name in marks.numeric:
+        columns.raw |= data.whole_by_name([name])
+        types[name] = _judged(columns, name, marks).type
+    positions, spelling = data.positions(names), columns.spelling
+
+    def typed(name: str, column: pa.Array) -> pa.Array:
+        if name not in types:
+            return column
+        if kind_of(column) == TEXT:
+            column = read_numbers(Cells(name, column, spelling))
+        return column.cast(types[name], safe=False)
+
+    def read() -> Iterator[pa.Table]:
+        for batch in data.batches(positions, data.batch_rows()):
+            yield pa.table(list(map(typed, names, batch)), names)
+
+    return Features(names, read, is_streamed=True)
+
+
+def new_features(data: DataFile, spelling: Spelling, roles: Roles, marks: Marks) -> Contents:
+    names = _feature_names(data, roles, marks)
+    raw = data.whole_by_name(roles.names if data.is_streamed else [*names, *roles.names])
     if data.separator and not spelling.decimal:
         first_batch = (
-            Cells(name, raw[name][: data.batch_rows()], spelling)
-            for name in wanted
+            Cells(name, column[: data.batch_rows()], spelling)
+            for name, column in raw.items()
             if name not in (roles.groups, roles.qid, *marks.categorical_features)
         )
         spelling = replace(spelling, decimal=shown_decimal(first_batch))
     columns = Columns(raw, data.separator, spelling)
-    inference = columns.inference
-
-    def feature(name: str) -> Any:
-        numeric = name in marks.numeric
-        read = as_categories if name in marks.categorical_features else inference.feature
-        column = columns.read(name, inference.numbers if numeric else read, numeric)
-        del raw[name]  # the text takes more memory than what it becomes
-        return column
-
-    return Batch(pa.table({name: feature(name) for name in names}), columns, inference.date_formats)
+    if data.is_streamed:
+        features = _streamed(data, names, columns, marks)
+    else:
+        features = _held(pa.table({name: _judged(columns, name, marks) for name in names}))
+    return Contents(features, columns, columns.inference.date_formats)
 
 
 def model_features(
     model: GBMEstimator, data: DataFile, spelling: Spelling, roles: Roles, marks: Marks
-) -> Batch:
+) -> Contents:
     """Options may repeat how the model takes a column, but cannot change it."""
     allowed = {
         "target": (),
@@ -78,4 +129,10 @@ def model_features(
         for option, kinds in allowed.items():
             if own in marked[option] and kind not in kinds:
                 raise wrong_option(option, f"--init-model has {name!r} as a feature, of {kind}")
-    return next(model_batches(model, data, spelling, roles, marks.ignore, whole=True))
+    batches = partial(model_batches, model, data, spelling, roles, marks.ignore)
+    ((table, others, formats),) = deque(batches(whole=not data.is_streamed), maxlen=1)
+    if not data.is_streamed:
+        return Contents(_held(table), others, formats)
+    features = Features(table.column_names, lambda: (one.features for one in batches()), True)
+    others = Columns(data.whole_by_name(roles.names), data.separator, others.spelling)
+    return Contents(features, others, formats)

@@ -9,6 +9,7 @@ from gpugbm.cli.examples import Examples
 from gpugbm.cli.scores import metrics_table
 from gpugbm.cli.tasks import has_classes
 from gpugbm.cli.text import listed, table
+from gpugbm.estimators.inputs import numbered
 from gpugbm.estimators.persistence import Estimator
 from gpugbm.fitting.folds import Rows, assign_folds
 from gpugbm.params import holdout_share, seed_of
@@ -40,18 +41,16 @@ def recipe_report(model: Estimator) -> str:
 
 
 def _held_out(model: Estimator, examples: Examples) -> np.ndarray:
-    def numbered(values: np.ndarray) -> np.ndarray:
-        return np.unique(values, return_inverse=True)[1]
-
+    backend, every_row = CpuBackend(1, 0), np.empty(0, np.int32)
     groups = examples.qid if examples.groups is None else examples.groups
     rows = Rows(
         len(examples.targets),
-        numbered(examples.targets) if has_classes(model) else None,
-        None if groups is None else numbered(groups),
+        numbered(backend, examples.targets, every_row, "y") if has_classes(model) else None,
+        None if groups is None else numbered(backend, groups, every_row, "groups"),
         model.holdout == "last",
         seed_of(model),
     )
-    return assign_folds(CpuBackend(1, 0), rows, holdout_share(model)) == 0
+    return assign_folds(backend, rows, holdout_share(model)) == 0
 
 
 def _score_by_second_fit(model: Estimator, examples: Examples) -> str:
@@ -64,7 +63,8 @@ def _score_by_second_fit(model: Estimator, examples: Examples) -> str:
     second = clone(model).fit(rest.dataset())
     if has_classes(model) and (unseen := sorted(set(judged.targets) - set(second.classes_))):
         raise ValueError(f"every row of class {listed(unseen)} falls in the holdout")
-    judged = judged._replace(features=raw_scores(second, judged.features))
+    scores = [raw_scores(second, features) for features, *_ in judged.batches()]
+    judged = judged._replace(features=np.concatenate(scores))
     return (
         f"Held-out score, on {len(judged.rows):,} rows, of a second model fitted to the others:\n"
         + metrics_table(second, judged, model.eval_metric)

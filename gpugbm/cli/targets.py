@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpugbm.cli.columns import Columns, is_present, plain, refuse_first
+from gpugbm.cli.columns import Columns, as_numpy, is_present, plain, refuse_first
 from gpugbm.cli.conforming import ColumnReader, Kind
 from gpugbm.cli.roles import Roles
 from gpugbm.cli.tasks import Task, has_classes, task_of
@@ -25,10 +25,17 @@ class Targets(NamedTuple):
     reason: str = ""  # why that task, if it was inferred
 
 
+def _has_fractions(values: pa.Array) -> bool:
+    numbers = values.to_numpy()
+    return bool((np.floor(numbers) != numbers).any())
+
+
 def _infer_task(column: Any, name: str) -> tuple[Task, str]:
     """The task, and the reason for it."""
     kind, values = kind_of(column), plain(column)
     values = values.filter(pa.array(is_present(values)))
+    if kind == NUMBERS and pa.types.is_floating(values.type) and _has_fractions(values):
+        return Task.regression, "holds quantities"  # with no table of the distinct values
     distinct = values.unique().to_numpy(zero_copy_only=False)
     if kind == TEXT and len(distinct) > max(len(values) / 2, FEWEST_LABELS_OF_IDS):
         raise ValueError(
@@ -39,7 +46,7 @@ def _infer_task(column: Any, name: str) -> tuple[Task, str]:
         return Task.classification, "holds labels"
     if kind != NUMBERS:
         raise ValueError(f"column {name!r} holds {kind}: a target must hold numbers or labels")
-    if np.isfinite(distinct).all() and (distinct % 1 == 0).all():
+    if np.isfinite(distinct).all():
         if len(distinct) == 2:
             return Task.classification, "has two values"
         numbered = distinct.min() in (0, 1) and np.ptp(distinct) == len(distinct) - 1
@@ -87,7 +94,7 @@ def new_targets(columns: Columns, roles: Roles, task: Task | None) -> Targets:
     if task is None:
         task, reason = _infer_task(typed, name)
     filler = column[int(known.argmax())]  # keeps integers and booleans what they are
-    values = column.fill_null(filler).to_numpy(zero_copy_only=False)
+    values = as_numpy(column.fill_null(filler))
     if values.dtype.kind == "f":
         _check_finite(values, name)
     return Targets(values, known, task, reason)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from functools import cache
 
 
 def duration(seconds: float) -> str:
@@ -34,6 +35,7 @@ def listed(names: Sequence[object], most: int = 8) -> str:
     return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+@cache
 def note(message: str) -> None:
-    """Tell the user of a decision, apart from the results."""
+    """Tell the user of a decision, apart from the results: once, however often a file is read."""
     print(f"gpugbm: {message}", file=sys.stderr)

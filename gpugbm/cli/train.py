@@ -45,7 +45,7 @@ def train(
     if has_classes(model):
         print(f"Classes: {listed(model.classes_.tolist())}")
     print(f"Fitted to {len(examples.rows):,} rows on {model.device_}, with these columns:")
-    print(summary.columns_report(model, examples.features.column_names), end="\n\n")
+    print(summary.columns_report(model, examples.features.names), end="\n\n")
     if earlier is not None:
         print(f"Added to the {earlier.forest_.n_rounds:,} rounds of {init_model}:")
     print(summary.recipe_report(model), end="\n\n", flush=True)
