@@ -1,5 +1,7 @@
 """What `gpugbm train` says of its model: the columns, the recipe and a held-out score."""
 
+from pathlib import Path
+
 import numpy as np
 from sklearn.base import clone
 
@@ -17,7 +19,7 @@ from gpugbm.plots.judging import raw_scores
 from gpugbm.tables.columns import NUMBERS, TEXT
 
 
-def columns_report(model: Estimator, names: list[str]) -> str:
+def _columns_report(model: Estimator, names: list[str]) -> str:
     by_kind: dict[str, list[str]] = {}
     for name, kind, _ in model_kinds(model, names):
         by_kind.setdefault(kind, []).append(name)
@@ -27,7 +29,7 @@ def columns_report(model: Estimator, names: list[str]) -> str:
     )
 
 
-def recipe_report(model: Estimator) -> str:
+def _recipe_report(model: Estimator) -> str:
     """A column for each setting that the model blends."""
 
     def cell(value: object) -> str:
@@ -38,6 +40,18 @@ def recipe_report(model: Estimator) -> str:
     header = ["setting", *(f"part {number + 1}" for number in range(len(recipe)))]
     rows = ([name, *(cell(part.get(name, "")) for part in recipe)] for name in names)
     return table([header if len(recipe) > 1 else ["setting", "value"], *rows])
+
+
+def fit_report(model: Estimator, examples: Examples, earlier: str | None) -> str:
+    """`earlier` describes the rounds that the fit added to."""
+    lines = [f"Classes: {listed(model.classes_.tolist())}"] if has_classes(model) else []
+    lines += [
+        f"Fitted to {len(examples.rows):,} rows on {model.device_}, with these columns:",
+        _columns_report(model, examples.features.names),
+        f"\nAdded to {earlier}:" if earlier else "",
+        _recipe_report(model),
+    ]
+    return "\n".join(lines)
 
 
 def _held_out(model: Estimator, examples: Examples) -> np.ndarray:
@@ -53,14 +67,14 @@ def _held_out(model: Estimator, examples: Examples) -> np.ndarray:
     return assign_folds(backend, rows, holdout_share(model)) == 0
 
 
-def _score_by_second_fit(model: Estimator, examples: Examples) -> str:
+def _score_by_second_fit(model: Estimator, examples: Examples, checkpoint: Path | None) -> str:
     if examples.weights is not None:
         examples = examples.where(examples.weights > 0)
     held_out = _held_out(model, examples)
     if not held_out.any():
         raise ValueError("there are too few rows")
     rest, judged = examples.where(~held_out), examples.where(held_out)
-    second = clone(model).fit(rest.dataset())
+    second = clone(model).fit(rest.dataset(), checkpoint=checkpoint)
     if has_classes(model) and (unseen := sorted(set(judged.targets) - set(second.classes_))):
         raise ValueError(f"every row of class {listed(unseen)} falls in the holdout")
     scores = [raw_scores(second, features) for features, *_ in judged.batches()]
@@ -71,12 +85,14 @@ def _score_by_second_fit(model: Estimator, examples: Examples) -> str:
     )
 
 
-def score_report(model: Estimator, examples: Examples, is_continued: bool) -> str:
+def score_report(
+    model: Estimator, examples: Examples, is_continued: bool, checkpoint: Path | None
+) -> str:
     if is_continued:
         return "No held-out score: --init-model may have trained on these rows. Use `evaluate`."
     try:
         if (kept := model.out_of_sample_) is None:
-            return _score_by_second_fit(model, examples)
+            return _score_by_second_fit(model, examples, checkpoint)
         # Those scores include the offsets.
         judged = examples.take(kept.rows)._replace(features=kept.scores, offsets=None)
         return (
