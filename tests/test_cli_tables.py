@@ -370,6 +370,17 @@ def test_batches_keep_order_and_ids(out, model, shell, refusal, monkeypatch):
     assert Path(out).read_bytes() == before
 
 
+def test_output_is_quoted_as_the_csv_module_quotes(model, shell):
+    texts = ['say "hi"', "a,b", "two\nlines", "tab\there", "", None, r"\1", "Zürich"] * 15
+    kept = pa.table(
+        {'the "n"': texts, "wait": pa.array(np.arange(N_ROWS) * 10**13, "duration[ns]")}
+    )
+    pq.write_table(pa.table([*FEATURES, *kept], FEATURES.column_names + kept.column_names), "k.pq")
+    printed = shell("predict", "python.gbm", "k.pq", '--keep=the "n",wait')
+    expected = kept.set_column(1, "wait", kept["wait"].cast("duration[us]"))
+    assert printed == as_text(expected.append_column("prediction", [model.predict(FEATURES)]))
+
+
 def test_formulas_stay_text_and_ids_stay_ids(shell):
     formulas, ids = ["=1+1", "@SUM(A1)", "-2+3", "+cmd|x"], ["-1.5e+3", "-aB_3", "+47 22 33", "007"]
     predict = ["predict", "python.gbm", write(with_column("n", (formulas + ids) * 15)), "--keep=n"]

@@ -1,11 +1,9 @@
 """Predictions as CSV, TSV or Parquet, a batch at a time."""
 
-import csv
 import gzip
-import io
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,35 +24,58 @@ _LIKE_FORMULA = r"^\s*[=+\-@]"
 _HARMLESS = r"^\s*[+\-@]([\pL\pN_.,\-]*|[\d.,]+[eE]\+\d+|[\d ()\-]+)\s*$"
 
 
+def _texts(column: Any) -> pa.Array:
+    if pa.types.is_duration(column.type):  # Arrow's text is a count with no unit
+        column = column.cast(pa.duration("us"), safe=False)
+    else:
+        with suppress(pa.ArrowException):
+            return column.cast(pa.large_string())
+    texts = [None if one is None else str(one) for one in column.to_pylist()]
+    return pa.array(texts, pa.large_string())
+
+
+def _quoted(texts: pa.Array, special: str) -> pa.Array:
+    """Arrow's own writer would quote every text, and not just those that match `special`."""
+    needy = pc.match_substring_regex(texts, special)
+    if not pc.any(needy).as_py():
+        return texts
+    doubled = pc.replace_substring(texts, '"', '""')
+    return pc.if_else(needy, pc.replace_substring_regex(doubled, "(?s)^(.*)$", r'"\1"'), texts)
+
+
 class _TextWriter:
     def __init__(self, file: Any, separator: str, verbatim: bool) -> None:
         self._file, self._separator, self._verbatim = file, separator, verbatim
         self._started, self.n_escaped = False, 0
 
-    def _fields(self, column: Any) -> list[str | None]:
-        try:
-            texts = column.cast(pa.large_string())
-        except pa.ArrowException:
-            texts = pa.array([None if one is None else str(one) for one in column.to_pylist()])
-        if pa.types.is_duration(column.type):  # Arrow's text is a count with no unit
-            return [None if span is None else str(span) for span in column.to_pylist()]
+    def _escaped(self, texts: pa.Array) -> pa.Array:
+        risky = pc.and_not(
+            pc.match_substring_regex(texts, _LIKE_FORMULA),
+            pc.match_substring_regex(texts, _HARMLESS),
+        )
+        self.n_escaped += pc.sum(risky).as_py()
+        return pc.if_else(risky, pc.utf8_replace_slice(texts, 0, 0, "'"), texts)
+
+    def _fields(self, column: Any, is_alone: bool) -> pa.Array:
+        """An empty field that is alone in its row is quoted, or it would be a blank line."""
+        texts = _texts(column).fill_null("")
+        if pa.types.is_floating(column.type):
+            return texts
         if kind_of(column) == TEXT and not self._verbatim:
-            risky = pc.and_not(
-                pc.match_substring_regex(texts, _LIKE_FORMULA),
-                pc.match_substring_regex(texts, _HARMLESS),
-            )
-            if count := pc.sum(risky).as_py():
-                self.n_escaped += count
-                texts = pc.if_else(risky, pc.utf8_replace_slice(texts, 0, 0, "'"), texts)
-        return texts.to_pylist()
+            texts = self._escaped(texts)
+        return _quoted(texts, f'["\r\n{self._separator}]' + "|^$" * is_alone)
+
+    def _write_rows(self, columns: list[Any]) -> None:
+        separator, end = pa.array([self._separator, "\n"], pa.large_string())
+        fields = (self._fields(column, len(columns) == 1) for column in columns)
+        rows = pc.binary_join_element_wise(*fields, separator)
+        text = pc.binary_join(pa.LargeListArray.from_arrays([0, len(rows)], rows), end)
+        self._file.writelines([text[0].as_buffer(), b"\n"])
 
     def write(self, table: pa.Table) -> None:
-        text = io.StringIO()
-        writer = csv.writer(text, delimiter=self._separator, lineterminator="\n")
         if not self._started:
-            writer.writerow(self._fields(pa.array(table.column_names)))
-        writer.writerows(zip(*map(self._fields, table.columns), strict=True))
-        self._file.write(text.getvalue().encode())
+            self._write_rows([pa.array([name]) for name in table.column_names])
+        self._write_rows([column.combine_chunks() for column in table.columns])
         self._started = True
 
 
