@@ -64,7 +64,10 @@ def test_version_and_help(capsys):
 
 
 def test_starting_imports_neither_matplotlib_nor_cupy():
-    program = "import sys, gpugbm.cli.app; assert not {'matplotlib', 'cupy'} & set(sys.modules)"
+    program = (
+        "import sys, gpugbm.cli.app; gpugbm.cli.app.run(['--help']); "
+        "assert not {'matplotlib', 'cupy'} & set(sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", program], cwd=CHECKOUT, check=True)
 
 

@@ -182,13 +182,14 @@ def test_no_output_spoils_another_file(option, cause, refusal):
 
 
 KILLED_IN_THE_SECOND_FIT = """
-import os, signal
+import os, signal, sys
 from gpugbm.cli import main
 from gpugbm.formats.checkpoint import CheckpointFile
 write = CheckpointFile.write
 def fatal(file, checkpoint):
     write(file, checkpoint)
     if checkpoint.runs and file.path.endswith(".score"):
+        assert not {"pandas", "duckdb", "gpugbm.cli.report"} & sys.modules.keys()
         os.kill(os.getpid(), signal.SIGKILL)
 CheckpointFile.write = fatal
 main()

@@ -3,25 +3,15 @@
 import os
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from importlib import import_module
+from typing import Annotated, Any
 
 import typer
 
 from gpugbm import __version__
-from gpugbm.cli.bench import bench
-from gpugbm.cli.cv import cv
-from gpugbm.cli.demo import demo
-from gpugbm.cli.devices import devices
-from gpugbm.cli.evaluate import evaluate
-from gpugbm.cli.export import export
-from gpugbm.cli.predict import predict
-from gpugbm.cli.report import report
 from gpugbm.cli.text import note
-from gpugbm.cli.train import train
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None)
-for command in (train, predict, evaluate, cv, report, export, demo, bench, devices):
-    app.command()(command)
+COMMANDS = "train", "predict", "evaluate", "cv", "report", "export", "demo", "bench", "devices"
 
 
 def _show_version(wanted: bool) -> None:
@@ -30,7 +20,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback(invoke_without_command=True)
 def _root(
     context: typer.Context,
     version: Annotated[
@@ -41,6 +30,15 @@ def _root(
     """Gradient-boosted trees that give the same model on a GPU and a CPU."""
     if context.invoked_subcommand is None:
         print(context.get_help())
+
+
+def _program(arguments: Sequence[str]) -> Any:
+    """With only the command that is named, if one is: the others take time to import and build."""
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    app.callback(invoke_without_command=True)(_root)
+    for name in {*arguments[:1]} & {*COMMANDS} or COMMANDS:
+        app.command()(getattr(import_module(f"gpugbm.cli.{name}"), name))
+    return typer.main.get_command(app)
 
 
 def _describe(error: Exception) -> str:
@@ -57,7 +55,7 @@ def run(arguments: Sequence[str]) -> int:
     """Run a command line and return its exit status. A failure is one line on standard error."""
     note.cache_clear()
     try:
-        status = typer.main.get_command(app).main(arguments, "gpugbm", standalone_mode=False)
+        status = _program(arguments).main(arguments, "gpugbm", standalone_mode=False)
         sys.stdout.flush()
         return status or 0
     except BrokenPipeError:  # Typer ends as quietly if the pipe closes before the flush

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 
@@ -55,6 +54,8 @@ def _only(cells: Cells, mask: np.ndarray) -> pa.Array:
 
 def parse_by_format(texts: pa.Array, date_format: str) -> pa.Array:
     """A format without hours also takes the usual times of day after it."""
+    import duckdb
+
     has_time = "%H" in date_format or "%I" in date_format
     times = [""] if has_time else _TIMES_OF_DAY
     formats = ", ".join(literal(date_format + time) for time in times)

@@ -12,7 +12,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import duckdb
 import pyarrow as pa
 
 # An empty field is read as "", so that null can mean that a row has too few fields.
@@ -36,6 +35,8 @@ _CACHE_MEGABYTES = 256
 
 def connect() -> Any:
     """A database in memory that neither fetches extensions nor spills to the current folder."""
+    import duckdb  # on demand: Parquet needs none of it
+
     settings: dict[str, Any] = {
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
@@ -79,6 +80,8 @@ class DelimitedFile:
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
+        import duckdb
+
         try:
             yield
         except (
