@@ -310,6 +310,12 @@ def test_the_held_out_score_is_of_rows_that_its_model_never_saw(shell):
     assert reported(shell(*leaky, "--groups=group"), "r2") < 0.5
 
 
+def test_with_no_score_there_is_no_second_fit(model, shell, monkeypatch):
+    monkeypatch.delattr("gpugbm.cli.summary.clone")
+    assert "score" not in shell(*TRAIN, "clean.csv", "--no-score")
+    assert load("new.gbm").forest_ == model.forest_
+
+
 def test_a_default_fit_reports_its_own_held_out_rows(shell):
     printed = shell(*TRAIN[:-2], "clean.csv")
     residuals = load("new.gbm").out_of_sample_.residuals

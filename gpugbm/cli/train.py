@@ -29,6 +29,9 @@ def train(
         Path | None,
         Option(metavar="FILE", help="Save progress here, so that the same command can resume."),
     ] = None,
+    no_score: Annotated[
+        bool, Option("--no-score", help="Print no held-out score, which may take a second fit.")
+    ] = False,
     written: options.FileOptions,
     values: dict[str, Any],
 ) -> None:
@@ -50,7 +53,8 @@ def train(
         rounds = earlier and f"the {earlier.forest_.n_rounds:,} rounds of {init_model}"
         print(task_line)
         print(summary.fit_report(model, examples, rounds), end="\n\n", flush=True)
-        print(summary.score_report(model, examples, earlier is not None, of_score), end="\n\n")
+        if not no_score:
+            print(summary.score_report(model, examples, earlier is not None, of_score), end="\n\n")
     if lacks_calibration(model):
         print(f"For `predict --interval`, {HOW_TO_CALIBRATE}.")
     print(f"Saved {out}")
