@@ -9,6 +9,7 @@ import numpy as np
 from gpugbm import Dataset
 from gpugbm.devices import on_host
 from gpugbm.estimators.inputs import checked_source
+from gpugbm.tables.crew import ALONE
 from gpugbm.tables.outlines import joined_source, outline_of
 
 
@@ -29,8 +30,7 @@ class ThreadCrew:
         result = getattr(np, how)(self.gather(on_host(array).copy()), axis=0)
         array[...] = result if isinstance(array, np.ndarray) else self._xp.asarray(result)
 
-    def carry_on(self):
-        pass
+    carry_on, warn = ALONE.carry_on, ALONE.warn
 
 
 def rows_of(X, rows):

@@ -158,7 +158,9 @@ def test_a_parquet_folder_is_what_pandas_reads(tmp_path, monkeypatch, by_city):
         frame.to_parquet(tmp_path, partition_cols=["city"])
     else:
         frame[400:].to_parquet(tmp_path / "part-10.parquet")
-        frame[:400].to_parquet(tmp_path / "part-2.parquet", row_group_size=150)
+        frame[:400].reset_index(drop=True).to_parquet(
+            tmp_path / "part-2.parquet", row_group_size=150
+        )
         (tmp_path / "_SUCCESS").touch()
     whole = pd.read_parquet(tmp_path)
     expected = GBMRegressor(**SMALL, subsample=0.7).fit(whole.drop(columns="y"), whole.y)
@@ -186,7 +188,10 @@ def test_batches_that_change_between_readings_are_refused():
     (X, y), random = mixed(200, 3, 2), np.random.default_rng(0)
     shuffled = lambda: [(X[rows], y[rows]) for rows in random.permutation(200).reshape(2, -1)]  # noqa: E731
     spent = iter([(X, y)])
-    for source, name in ((shuffled, "batch 0"), (lambda: spent, "the end")):
+    only_x = lambda: [(random.permutation(X), y)]  # noqa: E731
+    frames = lambda: [(pd.DataFrame(random.permutation(X)), y)]  # noqa: E731
+    changing = [(one, "batch 0") for one in (shuffled, only_x, frames)]
+    for source, name in (*changing, (lambda: spent, "the end")):
         with pytest.raises(ValueError, match=f"{name} differs from the first reading"):
             GBMClassifier(**SMALL).fit(Batches(source))
 
@@ -201,9 +206,11 @@ BAD_BATCHES = {
     "batch 0: the lengths differ": lambda: Batches([(ONES, [1, 2, 3])]),
     "batch 1 has other labels": lambda: Batches([(ONES, [1, 2]), (ONES, [1, 2], [1, 1])]),
     "must be a data frame": lambda: Batches([ONES], "y"),
+    "batch 0: it is a path": lambda: Batches(["a.parquet"], "y"),
+    "cannot be copied": lambda: pickle.dumps(Batches(iter([[ONES, np.ones(2), None, 0.5]]))),
     "requires y": lambda: Batches([ONES]),
     "y contains NaN at row 3": lambda: Batches([(ONES, [1, 2]), (ONES, [1, np.nan])]),
-    "'a' holds numbers in some parts of the table, and text": lambda: Batches(
+    "'a' holds numbers in some parts and text": lambda: Batches(
         [FRAME, FRAME.assign(a="word")], "y"
     ),
     "folder must be one that exists": lambda: Batches([ONES], folder="no such folder"),
@@ -224,3 +231,6 @@ def test_bad_parquet_folders(tmp_path):
     pq.write_table(pa.table(FRAME[["y"]]), tmp_path / "b.parquet")
     with pytest.raises(ValueError, match=r"b\.parquet has the column 'a'"):
         Batches(tmp_path, "y")
+    FRAME.assign(a=pd.period_range("2024", periods=2)).to_parquet(tmp_path / "b.parquet")
+    with pytest.raises(ValueError, match="only pandas reads"):
+        Batches(tmp_path / "b.parquet", "y")

@@ -103,8 +103,9 @@ def test_with_an_init_model(path):
     stop_at(5, fit, path, init_model=earlier)
     resumed = fitted(fit, Dataset, init_model=earlier, checkpoint=path)
     assert_same_fit(fitted(fit, Dataset, init_model=earlier), resumed)
-    with pytest.raises(ValueError, match="other init_model"):
-        fitted(fit, Dataset, checkpoint=path)
+    for other in (None, fitted(fit._replace(X=2 * fit.X), Dataset)):  # with the same leaves
+        with pytest.raises(ValueError, match="other init_model"):
+            fitted(fit, Dataset, init_model=other, checkpoint=path)
 
 
 def test_stored_rounds_are_not_grown_again(path, monkeypatch):

@@ -1,6 +1,7 @@
 """The Dask estimators, on a cluster of processes on loopback."""
 
 import os
+import shutil
 import signal
 import sys
 import threading
@@ -147,6 +148,8 @@ def test_results_for_arrays_are_lazy(client, tmp_path):
         assert_array_equal(result.compute(), getattr(local, method)(X, offset))
     assert_array_equal(model.apply(rows[rows[:, 1] > 0]).compute(), local.apply(X[X[:, 1] > 0]))
     assert_array_equal(model.predict(X), local.predict(X))
+    with pytest.raises(ValueError, match="offset must have X's rows"):
+        model.predict(rows[rows[:, 1] > 0], offset)
     never = model.predict(rows.map_blocks(pytest.fail, meta=X[:0]))
     assert (never.shape, type(model.to_local())) == ((300,), GBMClassifier)
 
@@ -251,6 +254,34 @@ def test_a_killed_worker_is_an_error_and_the_fit_resumes(client, tmp_path, victi
     assert_same_fit(
         fitted(fit, Dataset), fitted_on_dask(client, fit, [2, 2, 1, 1, 2], checkpoint=path)
     )
+
+
+def test_a_broken_connection_is_an_error(client):
+    def lose_a_message(dask_worker):
+        def receive(comm, **letter):
+            return comm.abort() if letter["turn"] == 30 else deliver(**letter)
+
+        deliver, crew._receive = crew._receive, receive
+        dask_worker.deliver = deliver
+
+    def mend(dask_worker):
+        crew._receive = dask_worker.deliver
+
+    address = sorted(client.nthreads())[1]
+    client.run(lose_a_message, workers=[address])
+    try:
+        with pytest.raises(WorkerLostError, match=address):
+            fitted_on_dask(client, make_fit("plain", 300))
+    finally:
+        client.run(mend, workers=[address])
+    wait_until_idle(client)
+
+
+def test_a_failed_save_warns_the_client(client, tmp_path):
+    (folder := tmp_path / "folder").mkdir()
+    fit = make_fit("plain", 300, callbacks=[lambda _: shutil.rmtree(folder, ignore_errors=True)])
+    with pytest.warns(RuntimeWarning, match="the checkpoint was not updated"):
+        fitted_on_dask(client, fit, checkpoint=folder / "fit.checkpoint")
 
 
 @pytest.mark.parametrize("has_nccl", [False, True])

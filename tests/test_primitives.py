@@ -31,6 +31,7 @@ from gpugbm.compiler.primitives import (
     load_as,
     load_lanes,
     load_pairs,
+    lowest_bit,
     ordered_add,
     ordered_load,
     ordered_store,
@@ -314,3 +315,12 @@ def _library_exp(x):
 def test_the_hosts_maths_library_is_refused_on_a_gpu():
     with pytest.raises(TypeError, match="code that a GPU does not have"):
         kernel_ptx(_library_exp, (float,), 32)
+
+
+def _find_lowest(_, i, words, found):
+    found[i] = lowest_bit(words[i])
+
+
+def test_lowest_bit(cpu, private_cache):
+    words = np.array([1, 6, 5 << 40, -(2**63)])
+    assert cpu.each(_find_lowest, 4, words, words)[1].tolist() == [0, 1, 40, 63]

@@ -34,15 +34,19 @@ def _peer_command(action, model):
 
 
 def _gpugbm_command(action, model):
-    from gpugbm.cli.app import run
+    from gpugbm import cli
 
     if action == "train":
         words, names = [TABLE, "--target", "target", "--out", MODEL], model.own
     else:
         words, names = [MODEL, TABLE, "--out", PREDICTIONS], ("device", "n_jobs")
     options = [f"--{name.replace('_', '-')}={model.own[name]}" for name in names]
-    if status := run([action, *words, *options]):
-        sys.exit(status)
+    sys.argv = ["gpugbm", action, *words, *options]
+    try:
+        cli.main()
+    except SystemExit as ending:
+        if ending.code:
+            raise
 
 
 def main(action, library, settings, folder):

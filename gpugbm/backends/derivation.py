@@ -13,6 +13,7 @@ from gpugbm.backends.gradients import (
     count_octaves,
     survey_output,
     write_entry,
+    write_fine_entry,
 )
 from gpugbm.backends.protocol import Backend, Binned, Step
 from gpugbm.backends.rows import drawn_rows
@@ -102,5 +103,6 @@ def fixed_point_steps(
         sample = gradients, shard.places(backend.xp, rows), octaves
         count = backend.each(count_octaves, (n_outputs, len(rows)), *sample)
         steps = [count, *shard.combining(octaves), *steps]
-    steps.append(backend.each(write_entry, shape, gradients, settings.drops_idle))
+    write = write_entry if settings.is_coarse else write_fine_entry
+    steps.append(backend.each(write, shape, gradients, settings.drops_idle))
     return steps + ([backend.drop_idle(gradients)] if settings.drops_idle else [])

@@ -13,6 +13,7 @@ from gpugbm.maths.fixed_point import (
     Derivatives,
     Scales,
     Unrounded,
+    fine_units,
     is_idle,
     make_entry,
     row_number,
@@ -171,6 +172,12 @@ def choose_scales(
 
 def write_entry(output: int, row: int, gradients: Gradients, buffer: int) -> None:
     units = search_units(gradients.unrounded(output), row)
+    gradients.entries[buffer, output, row] = make_entry(row, units)
+
+
+def write_fine_entry(output: int, row: int, gradients: Gradients, buffer: int) -> None:
+    """The same on small data, where there is no dither to work out."""
+    units = fine_units(gradients.derivatives[output, row], gradients.scales[output])
     gradients.entries[buffer, output, row] = make_entry(row, units)
 
 

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from gpugbm.cli.cells import folded, tidy
 from gpugbm.cli.delimited import DelimitedFile
-from gpugbm.cli.parquet import ParquetFiles, shown_name
 from gpugbm.cli.text import listed, note
+from gpugbm.tables.parquet import ParquetFiles, shown_name
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 MOST_BATCH_ROWS = 2**16

@@ -4,10 +4,11 @@ import asyncio
 import pickle
 import socket
 from collections.abc import Sequence
-from concurrent.futures import FIRST_EXCEPTION, CancelledError, Future, wait
+from concurrent.futures import CancelledError, Future, wait
 from functools import cached_property, reduce
 from typing import Any
 
+import distributed
 import numpy as np
 from distributed import Worker
 from distributed.protocol import to_serialize
@@ -27,13 +28,15 @@ _inboxes: dict[tuple[str, str], dict[tuple[int, int], Future[Any]]] = {}
 class WorkerLostError(RuntimeError):
     """A worker that held some of the rows has died, or cannot be reached."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str | None = None) -> None:
         super().__init__(address)
 
     def __str__(self) -> str:
+        worker = f"the worker {self.args[0]}" if self.args[0] else "a worker"
         return (
-            f"the worker {self.args[0]} was lost, with some of the rows: call again once the "
-            "cluster is whole. A fit with a checkpoint goes on from there"
+            f"{worker} was lost, with some of "
+            "the rows: call again, after loading anew any that were scattered. A fit with a "
+            "checkpoint goes on from there"
         )
 
 
@@ -59,6 +62,7 @@ class DaskCrew:
         self.size, self.rank = len(addresses), addresses.index(worker.address)
         self._inbox, self._turn = _inboxes[job, worker.address], 0
         self._loop = worker.loop.asyncio_loop  # type: ignore[attr-defined]
+        self._sending: list[Future[None]] = []
         self.bytes_sent = self.n_exchanges = 0
 
     def carry_on(self) -> None:
@@ -67,7 +71,11 @@ class DaskCrew:
         if task is None or task.state == "cancelled" or is_closing:
             raise CancelledError
 
+    def warn(self, message: str) -> None:
+        distributed.warn(message, RuntimeWarning)
+
     async def _send(self, address: str, turn: int, subject: str, content: Any) -> None:
+        """It waits for the reply, or a message that a broken connection lost would hang the job."""
         try:
             await self._worker.rpc(address).gpugbm_receive(
                 inbox=(self._job, address),
@@ -75,7 +83,6 @@ class DaskCrew:
                 sender=self.rank,
                 subject=subject,
                 content=to_serialize(content),
-                reply=False,
             )
         except OSError as error:
             raise WorkerLostError(address) from error
@@ -93,10 +100,15 @@ class DaskCrew:
         self.bytes_sent += sum(memoryview(contents[rank]).nbytes for rank in others)
         self.n_exchanges += 1
         letters = [self._inbox.setdefault((turn, rank), Future()) for rank in others]
-        while wait(sending + letters, POLL_SECONDS, FIRST_EXCEPTION).not_done:
-            self.carry_on()
-            for one in filter(Future.done, sending):
+        self._sending += sending
+        while True:  # the replies may come later
+            is_waiting = wait(letters, POLL_SECONDS).not_done
+            for one in list(filter(Future.done, self._sending)):
+                self._sending.remove(one)
                 one.result()
+            if not is_waiting:
+                break
+            self.carry_on()
         received = list(contents)
         for rank in others:
             theirs, received[rank] = self._inbox.pop((turn, rank)).result()
@@ -137,6 +149,14 @@ class DaskCrew:
             from gpugbm.backends.cuda.nccl import copy_in
 
             copy_in(array, self._combined(array.get().flatten(), how).reshape(array.shape))
+
+    def finish(self) -> None:
+        """No result counts until every worker has one."""
+        self.gather(None)
+        while wait(self._sending, POLL_SECONDS).not_done:
+            self.carry_on()
+        for one in self._sending:
+            one.result()
 
     def close(self) -> None:
         close_inbox(self._job, self._worker)

@@ -2,12 +2,13 @@
 
 import copy
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import dask
 import distributed
+from dask.delayed import Delayed
 from sklearn.utils.validation import check_is_fitted
 
 from gpugbm import estimators
@@ -60,7 +61,7 @@ class DaskModel(GBMEstimator):
         return _as_kind(cls, model)
 
     def _on_cluster(self, function: Callable[..., Any], *sets: Rows) -> Any:
-        if not dask.is_dask_collection(X := sets[0]["X"]):
+        if isinstance(X := sets[0]["X"], Delayed) or not dask.is_dask_collection(X):
             raise TypeError(
                 f"X must be a Dask array or data frame: for a {type(X).__name__}, use "
                 f"{self._local.__name__}"
@@ -193,4 +194,5 @@ def cv(estimator: DaskModel, X: Any, y: Any, *, folds: Any = 5, **labels: Any) -
     """`gpugbm.cv` on the cluster."""
     if not isinstance(estimator, DaskModel):
         raise TypeError(f"this cv takes a Dask estimator, not {type(estimator).__name__}")
+    folds = list(folds) if isinstance(folds, Iterator) else folds
     return estimator._on_cluster(partial(estimators.cv, folds=folds), {"X": X, "y": y, **labels})

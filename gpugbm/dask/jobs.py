@@ -29,11 +29,25 @@ def _parts(value: Any) -> list[Delayed]:
     return list(np.ravel(value.to_delayed(optimize_graph=False)))
 
 
+def _raise_if_failed(future: Any) -> None:
+    """The scheduler cancels a task whose inputs it cannot compute again."""
+    if future.status == "cancelled":
+        raise WorkerLostError
+    if future.status == "error":
+        future.result()
+
+
+def _client() -> distributed.Client:
+    try:
+        return distributed.get_client()
+    except ValueError:
+        raise RuntimeError("there is no Dask cluster to use: make a distributed.Client") from None
+
+
 def _wait_for(futures: list[Any]) -> None:
     """Raises the first error, and fetches no result."""
     for future in distributed.as_completed(futures):
-        if future.status in ("error", "cancelled"):
-            future.result()
+        _raise_if_failed(future)
 
 
 def _computed(client: distributed.Client, sets: Sequence[Rows]) -> list[dict[str, list[Any]]]:
@@ -63,7 +77,7 @@ def _work(name: str, addresses: list[str], job: Job, sets: list[dict[str, Any]])
     distributed.secede()
     try:
         result = job(*(dataset_of(crew, index, **rows) for index, rows in enumerate(sets)))
-        crew.gather(None)  # no result counts until every worker has one
+        crew.finish()
         return result if crew.rank == 0 else None
     finally:
         crew.close()
@@ -83,7 +97,7 @@ def _result(client: distributed.Client, addresses: list[str], tasks: list[Any]) 
         for task in tasks:
             if task.status in ("error", "cancelled"):
                 _check_present(client, addresses)
-                task.result()
+                _raise_if_failed(task)
         waiting = [task for task in tasks if task.status != "finished"]
         if not waiting:
             with suppress(TimeoutError):
@@ -94,7 +108,7 @@ def _result(client: distributed.Client, addresses: list[str], tasks: list[Any]) 
 
 def run_job(job: Job, sets: Sequence[Rows]) -> Any:
     """The first worker's result. X's partitions stay where they are, and all get the labels."""
-    client, name = distributed.get_client(), uuid.uuid4().hex
+    client, name = _client(), uuid.uuid4().hex
     futures = _computed(client, sets)
     holders = [_holders(client, rows["X"]) for rows in futures]
     addresses, tasks = list(dict.fromkeys(one for own in holders for one in own)), []
@@ -106,9 +120,8 @@ def run_job(job: Job, sets: Sequence[Rows]) -> Any:
     try:
         try:
             client.run(open_inbox, name, workers=addresses)
-        except OSError:
-            _check_present(client, addresses)
-            raise
+        except OSError as error:
+            raise WorkerLostError from error
         for rank, address in enumerate(addresses):
             own = [share(address, *one) for one in zip(futures, holders, strict=True)]
             key = f"gpugbm-{name}-{rank}"

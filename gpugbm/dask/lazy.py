@@ -31,6 +31,8 @@ def _of_frame(X: Any, offset: Any, model: Any, call: Any, like: np.ndarray) -> A
         raise TypeError(
             "with a Dask data frame, offset must be a Dask series or frame, or a number"
         )
+    if np.ndim(offset) and offset.divisions != X.divisions:
+        raise ValueError("offset must be partitioned like X")
     if like.ndim <= 2:
         meta = _as_frame(dd.utils.make_meta(X), None, None, call, like)
         return X.map_partitions(_as_frame, offset, model, call, like, meta=meta)
@@ -53,7 +55,10 @@ def _of_array(X: da.Array, offset: Any, model: Any, call: Any, like: np.ndarray)
             else da.asarray(offset)
         )
         offset = offset.rechunk(dict.fromkeys(range(1, offset.ndim), -1))
-        offset = offset if np.isnan(X.shape[0]) else offset.rechunk({0: X.chunks[0]})
+        if not np.isnan(X.shape[0] + offset.shape[0]) and len(X) == len(offset):
+            offset = offset.rechunk({0: X.chunks[0]})
+        elif not np.array_equal(offset.chunks[0], X.chunks[0], equal_nan=True):
+            raise ValueError("offset must have X's rows, and its chunks if their sizes are unknown")
     rows = "io"[: offset.ndim] if isinstance(offset, da.Array) else None
     more = dict(zip("abc", like.shape[1:], strict=False))
     return da.blockwise(

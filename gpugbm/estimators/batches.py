@@ -5,6 +5,7 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -22,8 +23,19 @@ from gpugbm.tables.spool import spooled
 
 LABELS = "y", "sample_weight", "offset", "groups", "qid"
 LEAST_MAPPED_BYTES = 32 << 20
+CHECKED_ROWS, CHECKED_COLUMNS = 256, 16
 
 Names = str | Sequence[str] | None
+
+
+def _checksum(values: Any) -> int:
+    """Of evenly spaced rows."""
+    some = values[:: len(values) // CHECKED_ROWS + 1]
+    if isinstance(some, np.ndarray) and not some.dtype.hasobject:
+        return zlib.crc32(some.tobytes())
+    return zlib.crc32(
+        ascii(some.tolist() if isinstance(some, np.ndarray) else some.to_list()).encode()
+    )
 
 
 class Batch(NamedTuple):
@@ -32,12 +44,13 @@ class Batch(NamedTuple):
     y_columns: dict[str, bool]
 
     def signature(self) -> tuple[int, ...]:
-        """Tells a batch from the same rows in another order."""
-        sums = (
-            zlib.crc32(repr(one[:256].tolist()).encode() if one.dtype.hasobject else one.tobytes())
-            for one in self.labels.values()
-        )
-        return self.source.n_rows, self.source.n_columns, *sums
+        """Tells a batch from one with other rows, or with the same in another order."""
+        n_rows, n_columns, _, numbers, column, *_ = self.source
+        if numbers is None:
+            parts = list(map(column, range(0, n_columns, n_columns // CHECKED_COLUMNS + 1)))
+        else:
+            parts = [numbers.indptr, numbers.data] if sparse.issparse(numbers) else [numbers]
+        return n_rows, n_columns, *map(_checksum, (*parts, *self.labels.values()))
 
 
 def _taken_out(X: Any, roles: dict[str, Names]) -> tuple[Any, dict[str, Any]]:
@@ -57,6 +70,10 @@ def _taken_out(X: Any, roles: dict[str, Names]) -> tuple[Any, dict[str, Any]]:
 
 def _opened(item: Any, roles: dict[str, Names]) -> Batch | None:
     """None if it has no rows."""
+    if isinstance(item, str | os.PathLike):
+        raise TypeError("it is a path: give the folder itself, or read each file as a data frame")
+    if isinstance(item, list) and item and len(getattr(item[0], "shape", ())) == 2:
+        item = tuple(item)  # as PyTorch's loaders give
     X, *vectors = item if isinstance(item, tuple) else (item,)
     if len(vectors) > len(LABELS):
         raise ValueError(f"a tuple holds X and then {', '.join(LABELS)}, but it has {len(item)}")
@@ -69,6 +86,8 @@ def _opened(item: Any, roles: dict[str, Names]) -> Batch | None:
         X, columns = _taken_out(X, roles)
         labels |= columns
     source, y_columns = checked_source(on_host(imported(X))), named_columns(labels.get("y"))
+    if np.isscalar(labels.get("offset")):
+        labels["offset"] = np.full(source.n_rows, labels["offset"])
     vectors_by_role = {
         role: on_host(checked_vector(one, role, source.n_rows)) for role, one in labels.items()
     }
@@ -98,17 +117,22 @@ def _sources(
         if (batch and batch.signature()) != signature:
             raise ValueError(
                 f"{name} differs from the first reading: the batches must be the same each time, "
-                "so do not shuffle them, or give iter(batches) to have them read once"
+                "so neither shuffled nor used up. To have them read once, give an iterator"
             )
         if batch:
             yield batch.source
+
+
+def _is_one_shot(source: Any) -> bool:
+    """A stream of Arrow's is no iterator, but is used up by one reading too."""
+    return isinstance(source, Iterator) or hasattr(source, "read_next_batch")
 
 
 def _reader(source: Any, folder: str) -> Callable[[], Iterable[Any]]:
     if isinstance(source, str | os.PathLike):
         from gpugbm.tables.parquet import parquet_reader
 
-        return parquet_reader(source)
+        return parquet_reader(Path(source))
     if callable(source):
         return source
     is_table = (
@@ -119,9 +143,7 @@ def _reader(source: Any, folder: str) -> Callable[[], Iterable[Any]]:
             "Batches takes a path of Parquet files, an iterable of tables or a function that "
             f"returns one, not a {type(source).__name__}"
         )
-    # A stream of Arrow's is no iterator, but is spent by one reading too.
-    is_one_shot = isinstance(source, Iterator) or hasattr(source, "read_next_batch")
-    return spooled(source, folder) if is_one_shot else partial(iter, source)
+    return spooled(source, folder) if _is_one_shot(source) else partial(iter, source)
 
 
 def _kept(values: np.ndarray, known: dict[Any, Any]) -> np.ndarray:
@@ -184,3 +206,10 @@ class Batches(Dataset):
             _joined(parts.pop(role), role, folder) if role in parts else None for role in LABELS
         )
         self.given, self.memo = Given._make([whole, *labels, y_columns]), Memo()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if _is_one_shot(self._remake[1][0]):
+            raise TypeError(
+                "Batches of an iterator cannot be copied: give a function that makes it"
+            )
+        return super().__reduce__()

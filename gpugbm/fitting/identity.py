@@ -109,5 +109,5 @@ def identity_of(
         "random_state": str(seed),
         "training data": digests[0],
         "eval_set": _digest(digests[1:]),
-        "init_model": _digest([earlier.base_scores, earlier.value] if earlier else []),
+        "init_model": _digest(earlier.__getstate__().values() if earlier else []),
     }

@@ -1,7 +1,6 @@
 """A fit's checkpoint: the trees of each run so far. All else follows from replaying them."""
 
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple, NoReturn, Protocol
@@ -44,7 +43,7 @@ class Journal:
 
     def __init__(self, store: Store, identity: dict[str, str], crew: Crew, is_custom: bool) -> None:
         self._store, self._identity, self._is_custom = store, identity, is_custom
-        self._writes, self._due = crew.rank == 0, 0.0
+        self._writes, self._warn, self._due = crew.rank == 0, crew.warn, 0.0
         self._finished: list[Entry] = []
         self._settings: dict[str, object] = {}
         self._expected: Forest | None = None  # the stored trees of the run in progress
@@ -70,8 +69,7 @@ class Journal:
         except OSError as error:
             if is_needed:
                 raise
-            message = f"the checkpoint was not updated, and the fit goes on: {error}"
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
+            self._warn(f"the checkpoint was not updated, and the fit goes on: {error}")
         self._has_news = False
 
     def begin_run(

@@ -1,6 +1,7 @@
 """A model's raw scores beside the true values, and their metrics. The shell prints these too."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,12 +36,17 @@ def backend_for(model: GBMEstimator, rows: Scored) -> CpuBackend:
     return CpuBackend(model.n_jobs, rows.scores.size)
 
 
+def _r_squared(rows: Scored, predictions: np.ndarray) -> float:
+    """scikit-learn's metrics take longer to import than many a command to run."""
+    mean = partial(np.average, axis=0, weights=rows.weights)
+    errors, spreads = (mean((rows.targets - one) ** 2) for one in (predictions, mean(rows.targets)))
+    return float(np.mean(1 - errors / spreads))
+
+
 def metric_values(
     model: GBMEstimator, rows: Scored, names: Sequence[str] | None
 ) -> dict[str, float]:
     """Without `names`, all that suit the model."""
-    from sklearn.metrics import r2_score
-
     backend, objective = backend_for(model, rows), model._objective()
     varied = bool(objective.labels) or np.ptp(rows.targets, axis=0).all()
     usual = [one.name for one in suitable_metrics(objective) if varied or not one.greater_is_better]
@@ -52,5 +58,5 @@ def metric_values(
         values["accuracy"] = 1 - values["error"]
     elif not names and varied and "rmse" in values:
         predictions = central_predictions(backend, objective, rows.scores)
-        values["r2"] = r2_score(rows.targets, predictions, sample_weight=rows.weights)
+        values["r2"] = _r_squared(rows, predictions)
     return values

@@ -1,5 +1,6 @@
 """The workers that hold a table's rows between them. All make the same calls, in one order."""
 
+import warnings
 from typing import Any, Literal, Protocol, TypeVar
 
 from gpugbm.compiler.arguments import Array
@@ -21,6 +22,9 @@ class Crew(Protocol):
     def carry_on(self) -> None:
         """Raise if the work is no longer wanted."""
 
+    def warn(self, message: str) -> None:
+        """Give a RuntimeWarning in the user's own process."""
+
 
 class _Alone:
     size, rank = 1, 0
@@ -33,6 +37,9 @@ class _Alone:
 
     def carry_on(self) -> None:
         """Only Ctrl-C stops a fit in the user's own process."""
+
+    def warn(self, message: str) -> None:
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
 ALONE: Crew = _Alone()

@@ -51,7 +51,9 @@ class Profile:
         kinds = self.kinds - {CODES} if TEXT in self.kinds else self.kinds
         if len(kinds) > 1:
             first, second, *_ = sorted(kinds)
-            raise ValueError(f"holds {first} in some parts of the table, and {second} in others")
+            raise ValueError(
+                f"holds {first} in some parts and {second} in others: give it one type"
+            )
         if len(self.zones) > 1:
             raise ValueError(f"has more than one time zone: {sorted(map(str, self.zones))}")
         return min(kinds or self.blank_kinds - {TEXT, EMPTY} or {EMPTY})

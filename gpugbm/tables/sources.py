@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -89,7 +90,7 @@ def _named_source(n_rows: int, labels: list[Any], column_named: Callable[[Any], 
     name, count = Counter(map(str, labels)).most_common(1)[0]
     if count > 1:
         raise ValueError(f"X has {count} columns named {name!r}: names must be unique")
-    return Source(n_rows, len(labels), labels, None, lambda index: column_named(labels[index]))
+    return Source(n_rows, len(labels), labels, None, cache(lambda k: column_named(labels[k])))
 
 
 def _column_reader(frame: nw.DataFrame) -> Callable[[Any], Any]:

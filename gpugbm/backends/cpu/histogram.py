@@ -15,7 +15,15 @@ import numpy as np
 from gpugbm.backends.cpu.bins import GROUP, SLAB, aligned_empty, slab_rows
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import add_pair, item_bytes, load_as, prefetch, select
-from gpugbm.maths.fixed_point import Sums, Unrounded, entry_row, entry_units, is_wide, narrow_units
+from gpugbm.maths.fixed_point import (
+    Sums,
+    Unrounded,
+    entry_row,
+    entry_units,
+    fine_units,
+    is_wide,
+    narrow_units,
+)
 from gpugbm.tables.bins import DenseBins
 
 LINE = 2 * GROUP
@@ -30,13 +38,13 @@ class Scratch(NamedTuple):
     """One worker's, or with a leading axis every worker's."""
 
     packed: Array  # a slab's packed histogram, all zero between uses
-    block: Array  # (4, BLOCK_ROWS + LOOKAHEAD): offsets, two values and wide entries of some rows
+    block: Array  # (3, 2 * BLOCK_ROWS): some rows' offsets, values or pairs, and wide entries
 
 
 def make_scratch(n_workers: int, n_bins: int) -> Scratch:
     packed = aligned_empty((n_workers, SLAB * n_bins), np.int64)
     packed.fill(0)
-    return Scratch(packed, np.zeros((n_workers, 4, BLOCK_ROWS + LOOKAHEAD), np.int64))
+    return Scratch(packed, np.zeros((n_workers, 3, 2 * BLOCK_ROWS + 8), np.int64))
 
 
 def group_cells(group_starts: Array, histogram: Array, first: int, stop: int) -> Array:
@@ -107,7 +115,7 @@ def _add_pairs(rows: Array, block: Array, count: int, width: int, cells: Array) 
     mask = (1 << bits) - 1
     for index in range(count):
         prefetch(rows, block[0, index + LOOKAHEAD])
-        offset, gradient, hessian = block[0, index], block[1, index], block[2, index]
+        offset, gradient, hessian = block[0, index], block[1, 2 * index], block[1, 2 * index + 1]
         word = load_as(rows, offset, np.int64)
         for lane in range(4):
             add_pair(cells, (word >> bits * lane & mask) * LINE + 2 * lane, gradient, hessian)
@@ -118,15 +126,32 @@ def _add_pairs(rows: Array, block: Array, count: int, width: int, cells: Array) 
                 add_pair(cells, cell, gradient, hessian)
 
 
+def _list_units(
+    entries: Array, values: Unrounded, slab: Slab, offsets: Array, pairs: Array
+) -> None:
+    if values.scales.dither == 0.0:  # a loop with no branch, whose two halves share instructions
+        for index in range(len(entries)):
+            row = entry_row(entries[index])
+            gradient, hessian = fine_units(values.derivatives[row], values.scales)
+            offsets[index], pairs[2 * index], pairs[2 * index + 1] = (
+                row * slab.pitch,
+                gradient,
+                hessian,
+            )
+        return
+    for index in range(len(entries)):
+        offsets[index] = entry_row(entries[index]) * slab.pitch
+        prefetch(slab.rows, offsets[index])
+        pairs[2 * index], pairs[2 * index + 1] = entry_units(entries[index], values)
+
+
 def _add_block(
     entries: Array, values: Unrounded, sign: int, slab: Slab, block: Array, out: Array
 ) -> None:
     """Add a block's rows straight to the histogram."""
-    for index in range(len(entries)):
-        block[0, index] = entry_row(entries[index]) * slab.pitch
-        prefetch(slab.rows, block[0, index])
-        units = entry_units(entries[index], values)
-        block[1, index], block[2, index] = sign * units.gradient, sign * units.hessian
+    _list_units(entries, values, slab, block[0], block[1])
+    for index in range(2 * len(entries) if sign < 0 else 0):
+        block[1, index] = -block[1, index]
     for group in range(len(slab.group_starts) - 1):
         _add_pairs(
             slab.rows[group * GROUP : len(slab.rows)],
@@ -167,7 +192,7 @@ def add_dense_rows(
         rest = entries[start:end]
         if packing:
             any_wide = _pack_block(rest, slab, scratch)
-            rest = _wide_entries(rest, scratch.block[3]) if any_wide else rest[0:0]
+            rest = _wide_entries(rest, scratch.block[2]) if any_wide else rest[0:0]
             if end % PACKED_ROWS == 0 or end == len(entries):
                 _unpack(scratch.packed, group_cells(group_starts, out, 0, len(group_starts) - 1))
         _add_block(rest, values, sign, slab, scratch.block, out)

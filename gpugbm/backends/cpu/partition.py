@@ -16,6 +16,7 @@ from gpugbm.tables.bins import Bins
 
 BLOCK_ROWS = 8192
 LOOKAHEAD = 64
+NEAR_ROWS = 2**16
 
 
 def _place(entries: Array, index: int, left: int, router: Any, out: Array) -> int:
@@ -25,9 +26,12 @@ def _place(entries: Array, index: int, left: int, router: Any, out: Array) -> in
     return left + 1 - router.side(entry)
 
 
-def partition(entries: Array, router: Any, out: Array) -> int:
-    """Copy the entries to `out`, left ones first, and count those."""
-    left, tail = 0, max(len(entries) - LOOKAHEAD, 0)
+def partition(entries: Array, router: Any, is_far: bool, out: Array) -> int:
+    """Copy the entries to `out`, left ones first, and count those.
+
+    `is_far` says that what the router reads is too much for the cache.
+    """
+    left, tail = 0, max(len(entries) - LOOKAHEAD, 0) * is_far
     for index in range(tail):
         router.look_ahead(entries[index + LOOKAHEAD])
         left = _place(entries, index, left, router, out)
@@ -36,13 +40,12 @@ def partition(entries: Array, router: Any, out: Array) -> int:
     return left
 
 
-def partition_node(entries: Array, bins: Bins, node: Node, out: Array) -> int:
+def partition_node(entries: Array, bins: Bins, node: Node, n_rows: int, out: Array) -> int:
     """The mask changes nothing, but shows the compiler that the second loop has no set to test."""
     if node.rule < 0:
-        return partition(entries, ByNode(bins, node), out)
-    return partition(
-        entries, ByNode(bins, Node(node.left, node.feature, node.rule & 0xFFFFFFFF)), out
-    )
+        return partition(entries, ByNode(bins, node), n_rows > NEAR_ROWS, out)
+    ranged = Node(node.left, node.feature, node.rule & 0xFFFFFFFF)
+    return partition(entries, ByNode(bins, ranged), n_rows > NEAR_ROWS, out)
 
 
 def partition_shared(
@@ -54,7 +57,7 @@ def partition_shared(
     """
     for start in range(0, len(entries), BLOCK_ROWS):
         count = min(BLOCK_ROWS, len(entries) - start)
-        n_left = partition(entries[start : start + count], router, scratch)
+        n_left = partition(entries[start : start + count], router, len(out) > NEAR_ROWS, scratch)
         front = atomic_add(cursors, 0, n_left)
         back = atomic_add(cursors, 1, n_left - count) - count
         for index in range(n_left):

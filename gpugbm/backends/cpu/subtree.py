@@ -185,7 +185,8 @@ def grow_subtree(
         node = growth.trees.nodes[parent.output, parent.node]
         source = entries_of(growth.gradients, parent, parent.depth)
         target = entries_of(growth.gradients, parent, parent.depth + 1)
-        middle = parent.begin + partition_node(source, shop.layout.bins, node, target)
+        n_rows = growth.gradients.entries.shape[2]
+        middle = parent.begin + partition_node(source, shop.layout.bins, node, n_rows, target)
         small, large = children_of(growth.trees, parent, middle, 0, worker * len(stack) + height)
         entries = entries_of(growth.gradients, small, small.depth)
         best[0] = best[1] = no_split()
