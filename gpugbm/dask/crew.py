@@ -4,19 +4,21 @@ import asyncio
 import pickle
 import socket
 from collections.abc import Sequence
-from concurrent.futures import CancelledError, Future, wait
-from functools import cached_property, reduce
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, Future, wait
+from functools import cached_property
 from typing import Any
 
 import distributed
 import numpy as np
 from distributed import Worker
+from distributed.comm import Comm, connect
 from distributed.protocol import to_serialize
 
 from gpugbm.compiler.arguments import Array
 from gpugbm.devices import card_holding
 from gpugbm.tables.crew import Reduction
 
+HANDLER = "gpugbm_receive"
 POLL_SECONDS = 0.2
 # A larger array is added in shares, which takes two exchanges but sends each byte only twice.
 MOST_DIRECT_BYTES = 1 << 14
@@ -46,12 +48,18 @@ def _receive(inbox: tuple[str, str], turn: int, sender: int, subject: str, conte
 
 
 def open_inbox(job: str, dask_worker: Worker) -> None:
-    dask_worker.handlers["gpugbm_receive"] = _receive
+    dask_worker.handlers[HANDLER] = _receive
     _inboxes[job, dask_worker.address] = {}
 
 
 def close_inbox(job: str, dask_worker: Worker) -> None:
     _inboxes.pop((job, dask_worker.address), None)
+
+
+def _narrowed(array: np.ndarray) -> np.ndarray:
+    """A flat copy to send. Most sums fit half a word."""
+    fits = array.min(initial=0) >= -(2**31) and array.max(initial=0) < 2**31
+    return array.astype(np.int32 if fits else np.int64, "C").reshape(-1)
 
 
 class DaskCrew:
@@ -62,7 +70,7 @@ class DaskCrew:
         self.size, self.rank = len(addresses), addresses.index(worker.address)
         self._inbox, self._turn = _inboxes[job, worker.address], 0
         self._loop = worker.loop.asyncio_loop  # type: ignore[attr-defined]
-        self._sending: list[Future[None]] = []
+        self._links: dict[str, Comm] = {}  # to each other worker, one way
         self.bytes_sent = self.n_exchanges = 0
 
     def carry_on(self) -> None:
@@ -74,18 +82,31 @@ class DaskCrew:
     def warn(self, message: str) -> None:
         distributed.warn(message, RuntimeWarning)
 
+    def _check_links(self) -> None:
+        """A link that has broken may have lost a message, which its worker would wait for."""
+        for address, link in list(self._links.items()):
+            if link.closed():
+                raise WorkerLostError(address)
+
     async def _send(self, address: str, turn: int, subject: str, content: Any) -> None:
-        """It waits for the reply, or a message that a broken connection lost would hang the job."""
+        letter = {"turn": turn, "sender": self.rank, "subject": subject}
+        letter |= {"inbox": (self._job, address), "content": to_serialize(content)}
         try:
-            await self._worker.rpc(address).gpugbm_receive(
-                inbox=(self._job, address),
-                turn=turn,
-                sender=self.rank,
-                subject=subject,
-                content=to_serialize(content),
-            )
+            if address not in self._links:
+                self._links[address] = await connect(address, **self._worker.connection_args)
+            await self._links[address].write({"op": HANDLER, "reply": False, **letter})
         except OSError as error:
             raise WorkerLostError(address) from error
+
+    def _wait(self, futures: list[Future[Any]]) -> None:
+        while True:
+            done, waiting = wait(futures, POLL_SECONDS, FIRST_EXCEPTION)
+            for future in done:
+                future.result()
+            if not waiting:
+                return
+            self.carry_on()
+            self._check_links()
 
     def _exchange(self, subject: str, contents: Sequence[Any]) -> list[Any]:
         """Give each worker its content, which must not change afterwards, and get one from each."""
@@ -100,15 +121,7 @@ class DaskCrew:
         self.bytes_sent += sum(memoryview(contents[rank]).nbytes for rank in others)
         self.n_exchanges += 1
         letters = [self._inbox.setdefault((turn, rank), Future()) for rank in others]
-        self._sending += sending
-        while True:  # the replies may come later
-            is_waiting = wait(letters, POLL_SECONDS).not_done
-            for one in list(filter(Future.done, self._sending)):
-                self._sending.remove(one)
-                one.result()
-            if not is_waiting:
-                break
-            self.carry_on()
+        self._wait(sending + letters)
         received = list(contents)
         for rank in others:
             theirs, received[rank] = self._inbox.pop((turn, rank)).result()
@@ -124,12 +137,19 @@ class DaskCrew:
             return [value]
         return list(map(pickle.loads, self._exchange("a value", [pickle.dumps(value)] * self.size)))
 
-    def _combined(self, own: np.ndarray, how: Reduction) -> np.ndarray:
-        subject, combine = f"the {how} of {len(own)}", np.add if how == "sum" else np.maximum
-        if self.size == 2 or own.nbytes <= MOST_DIRECT_BYTES:
-            return reduce(combine, self._exchange(subject, [own] * self.size))
-        share = reduce(combine, self._exchange(subject, np.array_split(own, self.size)))
-        return np.concatenate(self._exchange(subject, [share] * self.size))
+    def _add_up(self, array: np.ndarray, how: Reduction) -> None:
+        subject, combine = f"the {how} of {array.size}", np.add if how == "sum" else np.maximum
+        own = _narrowed(array)
+        if self.size == 2 or array.nbytes <= MOST_DIRECT_BYTES:
+            for rank, theirs in enumerate(self._exchange(subject, [own] * self.size)):
+                if rank != self.rank:
+                    combine(array, theirs.reshape(array.shape), out=array)
+            return
+        share = combine.reduce(
+            self._exchange(subject, np.array_split(own, self.size)), dtype=np.int64
+        )
+        shares = self._exchange(subject, [_narrowed(share)] * self.size)
+        array[...] = np.concatenate(shares).reshape(array.shape)
 
     @cached_property
     def _ring(self) -> Any:
@@ -142,23 +162,18 @@ class DaskCrew:
         if self.size == 1 or array.size == 0:
             return
         if card_holding(array) is None:
-            array[...] = self._combined(array.flatten(), how).reshape(array.shape)
+            self._add_up(array, how)
         elif self._ring is not None:
             self._ring.combine(array, how)
         else:
             from gpugbm.backends.cuda.nccl import copy_in
 
-            copy_in(array, self._combined(array.get().flatten(), how).reshape(array.shape))
-
-    def finish(self) -> None:
-        """No result counts until every worker has one."""
-        self.gather(None)
-        while wait(self._sending, POLL_SECONDS).not_done:
-            self.carry_on()
-        for one in self._sending:
-            one.result()
+            self._add_up(values := array.get(), how)
+            copy_in(array, values)
 
     def close(self) -> None:
         close_inbox(self._job, self._worker)
+        for link in list(self._links.values()):
+            self._worker.loop.add_callback(link.close)  # which first sends what is waiting
         if (ring := vars(self).get("_ring")) is not None:
             ring.close()

@@ -77,7 +77,7 @@ def _work(name: str, addresses: list[str], job: Job, sets: list[dict[str, Any]])
     distributed.secede()
     try:
         result = job(*(dataset_of(crew, index, **rows) for index, rows in enumerate(sets)))
-        crew.finish()
+        crew.gather(None)  # no result counts until every worker has one
         return result if crew.rank == 0 else None
     finally:
         crew.close()

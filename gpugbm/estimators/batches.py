@@ -30,12 +30,11 @@ Names = str | Sequence[str] | None
 
 def _checksum(values: Any) -> int:
     """Of evenly spaced rows."""
-    some = values[:: len(values) // CHECKED_ROWS + 1]
-    if isinstance(some, np.ndarray) and not some.dtype.hasobject:
-        return zlib.crc32(some.tobytes())
-    return zlib.crc32(
-        ascii(some.tolist() if isinstance(some, np.ndarray) else some.to_list()).encode()
-    )
+    step = len(values) // CHECKED_ROWS + 1
+    if isinstance(values, nw.Series):
+        return zlib.crc32(ascii(values.gather_every(step).to_list()).encode())
+    some = values[::step]
+    return zlib.crc32(ascii(some.tolist()).encode() if some.dtype.hasobject else some.tobytes())
 
 
 class Batch(NamedTuple):

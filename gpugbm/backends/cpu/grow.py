@@ -45,7 +45,7 @@ from gpugbm.maths.splits import Split, no_split
 
 # The pool stays under this, unless one depth-first path alone needs more.
 POOL_BYTES = 512 << 20
-SUBTREES_PER_THREAD = 4
+SUBTREES_PER_THREAD = 2
 SHARED_WIDTH = 128  # nodes in a step, where each step waits for other workers
 
 

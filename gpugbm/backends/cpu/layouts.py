@@ -17,7 +17,7 @@ from gpugbm.maths.splits import Split
 from gpugbm.tables.bins import Bins, DenseBins, Features, SparseBins, group_starts
 
 # A thin node's cell takes as long as so many cells of a histogram.
-DENSE_THIN_COST, SPARSE_THIN_COST = 8, 8
+THIN_COST = 4
 MOST_THIN_CELLS = 2**20
 
 
@@ -100,8 +100,8 @@ def thin_limit(layout: Layout) -> int:
     """The most rows of a thin node; if they are sparse, the most cells."""
     n_cells = int(layout.group_starts[-1]) * GROUP
     if isinstance(layout, SparseLayout):
-        return min(n_cells // SPARSE_THIN_COST, MOST_THIN_CELLS)
-    return n_cells // (DENSE_THIN_COST * len(layout.order))
+        return min(n_cells // THIN_COST, MOST_THIN_CELLS)
+    return n_cells // (THIN_COST * len(layout.order))
 
 
 def slab_count(layout: Layout) -> int:
