@@ -26,7 +26,7 @@ SPARSE = {"objective": "squared_error", "min_samples_leaf": 1}
 def test_any_limit_gives_the_same_model(monkeypatch, name, n_rows, parameters):
     monkeypatch.setattr(backend, "WORK_PER_THREAD", 1)
     fit, models = make_fit(name, n_rows, **{"max_depth": 9} | parameters), []
-    for limit, n_jobs in [(-1, 1), (60, 1), (300, 3), (10**5, 2)]:
+    for limit, n_jobs in [(-1, 1), (60, 1), (300, 3), (2048, 2)]:
         monkeypatch.setattr(grow, "thin_limit", lambda layout, limit=limit: limit)
         models.append(fitted(fit._replace(model=variant(fit.model, n_jobs=n_jobs)), Dataset))
         assert_same_fit(models[0], models[-1])

@@ -31,6 +31,7 @@ from gpugbm.backends.cpu.subtree import (
     count_thin,
     entries_of,
     grow_subtree,
+    partition_branch,
     search_children,
     search_thin,
 )
@@ -54,15 +55,16 @@ def _partition_part(
 ) -> None:
     (position, part), gradients = divmod(task, n_parts), shop.growth.gradients
     parent = schedule.opening[position]
-    if parent.node >= 0:
-        start, stop = share(parent.end - parent.begin, part, n_parts)
-        partition_shared(
-            entries_of(gradients, parent, parent.depth)[start:stop],
-            ByNode(shop.layout.bins, shop.growth.trees.nodes[parent.output, parent.node]),
-            schedule.cursors[position],
-            scratch[worker],
-            gradients.entries[(parent.depth + 1) & 1, parent.output],
-        )
+    if parent.node < 0:
+        return
+    entries, cursors = entries_of(gradients, parent, parent.depth), schedule.cursors[position]
+    if n_parts == 1:
+        cursors[0] = partition_branch(shop, parent)
+        return
+    start, stop = share(len(entries), part, n_parts)
+    router = ByNode(shop.layout.bins, shop.growth.trees.nodes[parent.output, parent.node])
+    out = gradients.entries[(parent.depth + 1) & 1, parent.output]
+    partition_shared(entries[start:stop], router, cursors, scratch[worker], out)
 
 
 def _build_part(

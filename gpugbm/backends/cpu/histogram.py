@@ -32,6 +32,8 @@ PACKED_ROWS = 2**16
 LEAST_ROWS_TO_PACK = 512, 4096
 BLOCK_ROWS = 2048
 LOOKAHEAD = 48
+RUN_ROWS = 32
+NEAR_CELLS = 2**22  # a slab of fewer stays in the cache
 
 
 class Scratch(NamedTuple):
@@ -77,19 +79,33 @@ def add_four(packed: Array, rows: Array, offset: int, first_lane: int, value: in
         packed[rows[offset + lane] * GROUP + lane] += value
 
 
-def _add_packed(slab: Slab, group: int, offsets: Array, values: Array, packed: Array) -> None:
-    """Add some rows to one group, whose 16 KiB leave half of a small L1 for the rows."""
+def _fetch(slab: Slab, entries: Array, first: int, stop: int) -> None:
+    for index in range(first, min(stop, len(entries))):
+        prefetch(slab.rows, entry_row(entries[index]) * slab.pitch)
+
+
+def _add_packed(
+    slab: Slab, group: int, offsets: Array, values: Array, coming: Array, packed: Array
+) -> None:
+    """Add some rows to one group, whose 16 KiB leave half of a small L1 for the rows.
+
+    Each group also fetches its share of the `coming` block, so that memory is never idle.
+    """
     rows, starts = slab.rows[group * GROUP : len(slab.rows)], slab.group_starts
     cells = packed[(starts[group] - starts[0]) * GROUP : len(packed)]
-    for index in range(len(values)):
-        prefetch(rows, offsets[index + LOOKAHEAD])
-        offset, value = offsets[index], values[index]
-        add_four(cells, rows, offset, 0, value)
-        if slab.width - group * GROUP > 4:
-            add_four(cells, rows, offset, 4, value)
+    n_fetched = (RUN_ROWS + len(starts) - 2) // (len(starts) - 1)
+    for start in range(0, len(values), RUN_ROWS):
+        first = (group * BLOCK_ROWS + start) // RUN_ROWS * n_fetched
+        _fetch(slab, coming, first, first + n_fetched)
+        for index in range(start, min(start + RUN_ROWS, len(values))):
+            prefetch(rows, offsets[index + LOOKAHEAD])
+            offset, value = offsets[index], values[index]
+            add_four(cells, rows, offset, 0, value)
+            if slab.width - group * GROUP > 4:
+                add_four(cells, rows, offset, 4, value)
 
 
-def _pack_block(entries: Array, slab: Slab, scratch: Scratch) -> bool:
+def _pack_block(entries: Array, coming: Array, slab: Slab, scratch: Scratch) -> bool:
     """Add a block's narrow rows to the packed histogram. True if it has wide rows too."""
     offsets, values, any_wide = scratch.block[0], scratch.block[1][0 : len(entries)], 0
     for index in range(len(entries)):
@@ -99,7 +115,7 @@ def _pack_block(entries: Array, slab: Slab, scratch: Scratch) -> bool:
         values[index] = select(is_wide(entry), 0, (units.gradient << 32) + units.hessian)
         any_wide |= int(is_wide(entry))
     for group in range(len(slab.group_starts) - 1):
-        _add_packed(slab, group, offsets, values, scratch.packed)
+        _add_packed(slab, group, offsets, values, coming, scratch.packed)
     return any_wide != 0
 
 
@@ -170,32 +186,50 @@ def _wide_entries(entries: Array, out: Array) -> Array:
     return out[0:count]
 
 
+def _slab_of(bins: DenseBins, index: int, group_starts: Array) -> Slab:
+    rows, pitch = slab_rows(bins, index)
+    return Slab(rows, pitch, len(bins.columns) - index * SLAB, group_starts)
+
+
+def remove_dense_rows(
+    bins: DenseBins,
+    slab_index: int,
+    group_starts: Array,
+    entries: Array,
+    values: Unrounded,
+    scratch: Scratch,
+    out: Array,
+) -> None:
+    """Take a block of rows at most away from one slab of a histogram."""
+    _add_block(entries, values, -1, _slab_of(bins, slab_index, group_starts), scratch.block, out)
+
+
 def add_dense_rows(
     bins: DenseBins,
     slab_index: int,
     group_starts: Array,
     entries: Array,
     values: Unrounded,
-    sign: int,
     scratch: Scratch,
     out: Array,
 ) -> None:
-    """Add some rows to one slab of a histogram, or with a `sign` of -1 take a few away."""
-    rows, pitch = slab_rows(bins, slab_index)
-    slab = Slab(rows, pitch, len(bins.columns) - slab_index * SLAB, group_starts)
+    """Add some rows to one slab of a histogram."""
+    slab = _slab_of(bins, slab_index, group_starts)
+    rows = slab.rows
     packing = (
         values.scales.dither != 0.0 and len(entries) >= LEAST_ROWS_TO_PACK[item_bytes(rows) - 1]
     )
-    packing &= sign > 0
+    is_far = len(rows) > NEAR_CELLS and len(group_starts) > 2
     for start in range(0, len(entries), BLOCK_ROWS):
         end = min(start + BLOCK_ROWS, len(entries))
         rest = entries[start:end]
         if packing:
-            any_wide = _pack_block(rest, slab, scratch)
+            coming = entries[end : min(end + BLOCK_ROWS, len(entries)) if is_far else end]
+            any_wide = _pack_block(rest, coming, slab, scratch)
             rest = _wide_entries(rest, scratch.block[2]) if any_wide else rest[0:0]
             if end % PACKED_ROWS == 0 or end == len(entries):
                 _unpack(scratch.packed, group_cells(group_starts, out, 0, len(group_starts) - 1))
-        _add_block(rest, values, sign, slab, scratch.block, out)
+        _add_block(rest, values, 1, slab, scratch.block, out)
 
 
 def add_cells(cells: Array, other: Array, sign: int) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpugbm.backends.cpu.bins import GROUP, SLAB_GROUPS, feature_order
 from gpugbm.backends.cpu.counts import count_dense_rows, count_sparse_rows
-from gpugbm.backends.cpu.histogram import Scratch, add_dense_rows
+from gpugbm.backends.cpu.histogram import BLOCK_ROWS, Scratch, add_dense_rows, remove_dense_rows
 from gpugbm.backends.cpu.leaves import take_top_levels
 from gpugbm.backends.cpu.sparse import add_sparse_rows, has_at_most, remove_sparse_rows
 from gpugbm.backends.cpu.split import Search
@@ -32,13 +32,13 @@ class DenseLayout(NamedTuple):
     ) -> None:
         first, stop = groups_of(self, slab)
         starts = self.group_starts[first : stop + 1]
-        add_dense_rows(self.bins, slab, starts, entries, values, 1, scratch, out)
+        add_dense_rows(self.bins, slab, starts, entries, values, scratch, out)
 
     def remove_rows(self, entries: Array, values: Unrounded, scratch: Scratch, out: Array) -> None:
         for slab in range(slab_count(self)):
             first, stop = groups_of(self, slab)
             starts = self.group_starts[first : stop + 1]
-            add_dense_rows(self.bins, slab, starts, entries, values, -1, scratch, out)
+            remove_dense_rows(self.bins, slab, starts, entries, values, scratch, out)
 
     def is_thin(self, entries: Array, limit: int) -> bool:
         return len(entries) <= limit
@@ -101,7 +101,7 @@ def thin_limit(layout: Layout) -> int:
     n_cells = int(layout.group_starts[-1]) * GROUP
     if isinstance(layout, SparseLayout):
         return min(n_cells // THIN_COST, MOST_THIN_CELLS)
-    return n_cells // (THIN_COST * len(layout.order))
+    return min(n_cells // (THIN_COST * len(layout.order)), BLOCK_ROWS)
 
 
 def slab_count(layout: Layout) -> int:

@@ -71,6 +71,17 @@ def settle(growth: Growth, branch: Branch, split: Split) -> bool:
     return fertile and branch.depth + 1 < growth.max_depth
 
 
+def partition_branch(shop: Workshop, parent: Branch) -> int:
+    """Returns where the right child's entries begin."""
+    gradients, node = shop.growth.gradients, shop.growth.trees.nodes[parent.output, parent.node]
+    source, target = (
+        entries_of(gradients, parent, parent.depth),
+        entries_of(gradients, parent, parent.depth + 1),
+    )
+    n_rows = gradients.entries.shape[2]
+    return parent.begin + partition_node(source, shop.layout.bins, node, n_rows, target)
+
+
 def build_slab(
     shop: Workshop,
     tally: Tally | None,
@@ -182,11 +193,7 @@ def grow_subtree(
         parent = stack[height]
         if parent.node == NO_NODE:
             continue
-        node = growth.trees.nodes[parent.output, parent.node]
-        source = entries_of(growth.gradients, parent, parent.depth)
-        target = entries_of(growth.gradients, parent, parent.depth + 1)
-        n_rows = growth.gradients.entries.shape[2]
-        middle = parent.begin + partition_node(source, shop.layout.bins, node, n_rows, target)
+        middle = partition_branch(shop, parent)
         small, large = children_of(growth.trees, parent, middle, 0, worker * len(stack) + height)
         entries = entries_of(growth.gradients, small, small.depth)
         best[0] = best[1] = no_split()
