@@ -116,7 +116,7 @@ def counting_gpu(**settings):
         def load_and_label(function, kinds, *rest):
             loaded = load(function, kinds, *rest)
             if function.__module__ == launch.__name__:
-                loaded[0].label = kinds[0].__name__
+                loaded.label = kinds[0].__name__
             return loaded
 
         with patch.object(launch, "_load", load_and_label):

@@ -50,6 +50,8 @@ def use_every_kernel(gpu):
         model = gpu.regressor(n_estimators=1, max_depth=2, objective=name, quantile=levels)
         model.set_params(monotone_constraints={0: 1})
         model.fit(X[:50], targets_for(name, y[:50]), eval_set=[(X[:2], [0.5, 0.5])]).predict(X[:2])
+    gpu.skip_race_checks()
+    gpu.regressor(n_estimators=1, max_depth=1).fit(*mixed(33_000, 1))
     use_options(gpu)
     use_workers_and_checkpoints(gpu)
 

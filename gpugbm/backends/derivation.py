@@ -98,11 +98,12 @@ def fixed_point_steps(
     steps = [backend.each(choose_scales, (1, n_outputs), gradients, octaves, rounds, settings)]
     if not grown_on:
         return steps
+    writing = shape, gradients, settings.drops_idle
     if settings.is_coarse:
         rows = drawn_rows(backend, OCTAVE_SAMPLE_ROWS, shard.n_rows, settings.seed)
         sample = gradients, shard.places(backend.xp, rows), octaves
         count = backend.each(count_octaves, (n_outputs, len(rows)), *sample)
-        steps = [count, *shard.combining(octaves), *steps]
-    write = write_entry if settings.is_coarse else write_fine_entry
-    steps.append(backend.each(write, shape, gradients, settings.drops_idle))
+        steps = [count, *shard.combining(octaves), *steps, backend.each(write_entry, *writing)]
+    else:
+        steps.append(backend.each(write_fine_entry, *writing))
     return steps + ([backend.drop_idle(gradients)] if settings.drops_idle else [])

@@ -29,7 +29,7 @@ def _columns_report(model: Estimator, names: list[str]) -> str:
     )
 
 
-def _recipe_report(model: Estimator) -> str:
+def recipe_report(model: Estimator) -> str:
     """A column for each setting that the model blends."""
 
     def cell(value: object) -> str:
@@ -49,7 +49,7 @@ def fit_report(model: Estimator, examples: Examples, earlier: str | None) -> str
         f"Fitted to {len(examples.rows):,} rows on {model.device_}, with these columns:",
         _columns_report(model, examples.features.names),
         f"\nAdded to {earlier}:" if earlier else "",
-        _recipe_report(model),
+        recipe_report(model),
     ]
     return "\n".join(lines)
 

@@ -16,6 +16,7 @@ from gpugbm.dask.jobs import Rows, run_job
 from gpugbm.dask.lazy import lazy_results
 from gpugbm.estimators import Dataset, GBMClassifier, GBMRanker, GBMRegressor
 from gpugbm.estimators.base import GBMEstimator
+from gpugbm.estimators.batch import LABELS
 from gpugbm.estimators.dataset import watched_arguments
 from gpugbm.fitting.cross_validation import CrossValidation
 from gpugbm.params import check_combination, check_parameters, seed_of
@@ -81,8 +82,7 @@ class DaskModel(GBMEstimator):
         check_combination(self)
         if any(isinstance(one, Dataset) for one, _ in watched):
             raise TypeError("eval_set takes tuples of Dask collections or of tables, not a Dataset")
-        roles = "X", "y", "sample_weight", "offset"
-        sets = [dict(zip(roles, one, strict=False), qid=qid) for one, qid in watched]
+        sets = [dict(zip(("X", *LABELS), one, strict=False), qid=qid) for one, qid in watched]
         path = None if checkpoint is None else os.path.abspath(checkpoint)
         return self._learn(partial(_fit, init_model, path), rows, *sets)
 

@@ -58,12 +58,18 @@ def _keep_lone_classes(backend: Backend, folds: Array, classes: Array) -> Array:
     return backend.xp.where(lone, NEVER_HELD_OUT, folds).astype(np.uint8)
 
 
-def _deal(_: int, step: int, order: Array, classes: Array, share: float, folds: Array) -> None:
+def _queue_up(_: int, row: int, classes: Array, keys: Array, rows: Array) -> None:
+    """A row's place becomes its key: by class, and then by that place."""
+    rows[keys[row]] = row
+    keys[row] += int(classes[row]) * len(keys)
+
+
+def _deal(_: int, step: int, keys: Array, rows: Array, share: float, folds: Array) -> None:
     """With the classes end to end, every so-manyth row goes to fold 0. A class's first stays in."""
-    n_first, row = int(to_float(step + 1) * share), order[step]
+    (own_class, place), n_first = divmod(keys[step], len(keys)), int(to_float(step + 1) * share)
     fold = 0 if n_first > int(to_float(step) * share) else 1 + (step + 1 - n_first) % (N_FOLDS - 1)
-    is_first = step == 0 or classes[row] != classes[order[step - 1]]
-    folds[row] = NEVER_HELD_OUT if is_first else fold
+    is_first = step == 0 or keys[step - 1] < own_class * len(keys)
+    folds[rows[place]] = NEVER_HELD_OUT if is_first else fold
 
 
 def assign_folds(backend: Backend, rows: Rows, first_share: float) -> Array:
@@ -76,9 +82,10 @@ def assign_folds(backend: Backend, rows: Rows, first_share: float) -> Array:
     if n_places == 1 and rows.groups is not None:
         return xp.full(rows.n_rows, NEVER_HELD_OUT, np.uint8)
     if rows.classes is not None and rows.groups is None and not rows.in_time_order:
-        places += rows.classes.astype(np.int64) * n_places
-        folds, queue = xp.empty(n_places, np.uint8), (xp.argsort(places), rows.classes)
-        backend.each(_deal, (1, n_places), *queue, float(first_share), folds)()
+        folds, by_place = xp.empty(n_places, np.uint8), xp.empty(n_places, np.int32)
+        backend.each(_queue_up, (1, n_places), rows.classes, places, by_place)()
+        backend.sort_rows(places[None])
+        backend.each(_deal, (1, n_places), places, by_place, float(first_share), folds)()
         return folds
     n_first = min(max(round(n_places * first_share), 1), n_places - 1)
     later = 1 + (places - n_first) * (N_FOLDS - 1) // (n_places - n_first)

@@ -19,7 +19,7 @@ from gpugbm.maths.hashing import random_bits
 from gpugbm.maths.keys import MISSING_KEY, key_of
 from gpugbm.params import Parameters, is_auto
 from gpugbm.tables.encodings import Categories
-from gpugbm.tables.matrix import Matrix, SparseMatrix, Table, is_sparse
+from gpugbm.tables.matrix import Table
 from gpugbm.tables.pieces import pieces_of
 from gpugbm.tables.schema import Schema
 
@@ -59,31 +59,20 @@ def _digest(parts: Iterable[Any]) -> str:
     return digest.hexdigest()
 
 
-def _hash_cell(state: int, column: int, value: float) -> int:
-    return random_bits(random_bits(state, column), key_of(value, MISSING_KEY))
-
-
-def _hash_dense_row(_: int, row: int, matrix: Matrix, first: int, out: Array) -> None:
-    state = first + row
-    for column in range(len(matrix.layout)):
-        state = _hash_cell(state, column, matrix.read(row, column))
-    out[row] = state
-
-
-def _hash_sparse_row(_: int, row: int, matrix: SparseMatrix, first: int, out: Array) -> None:
-    state = first + row
-    for position in range(matrix.row_starts[row], matrix.row_starts[row + 1]):
-        state = _hash_cell(state, matrix.columns[position], matrix.values[position])
+def _hash_values(_: int, row: int, matrix: Any, first: int, out: Array) -> None:
+    state, (start, stop) = first + row, matrix.places_in(row)
+    for place in range(start, stop):
+        column, value = matrix.cell_at(row, place)
+        state = random_bits(random_bits(state, column), key_of(value, MISSING_KEY))
     out[row] = state
 
 
 def _hash_cells(backend: Backend, table: Table) -> int:
     pieces, total = pieces_of(table), 0
     for span, piece in pieces:
-        hash_row = _hash_sparse_row if is_sparse(piece) else _hash_dense_row
         for first, matrix in backend.chunks(piece):
             hashes = backend.xp.empty(matrix.n_rows, np.int64)
-            backend.each(hash_row, (1, len(hashes)), matrix, span.start + first, hashes)()
+            backend.each(_hash_values, (1, len(hashes)), matrix, span.start + first, hashes)()
             total += int(hashes.sum())
     return sum(pieces.crew.gather(total)) % 2**64
 

@@ -100,6 +100,14 @@ class Matrix(NamedTuple):
     def read(self, row: int, column: int) -> float:
         return self.column(column).at(row)
 
+    def places_in(self, row: int) -> tuple[int, int]:
+        """The range of a row's stored cells, for `cell_at`."""
+        return 0, len(self.layout)
+
+    def cell_at(self, row: int, place: int) -> tuple[int, float]:
+        """Its column and its value."""
+        return place, self.read(row, place)
+
 
 def matrix_of(table: Table, to_device: Callable[[Array], Array]) -> Matrix:
     """A dense table that is on the device which `to_device` copies to."""
@@ -144,6 +152,12 @@ class SparseMatrix(NamedTuple):
     def read(self, row: int, column: int) -> float:
         position = find_stored(self.row_starts, self.columns, row, column)
         return self.values[position] if position >= 0 else 0.0
+
+    def places_in(self, row: int) -> tuple[int, int]:
+        return self.row_starts[row], self.row_starts[row + 1]
+
+    def cell_at(self, row: int, place: int) -> tuple[int, float]:
+        return self.columns[place], self.values[place]
 
 
 def sparse_matrix_of(table: Table, to_device: Callable[[Array], Array]) -> SparseMatrix:

@@ -25,7 +25,7 @@ def share_histograms(crew: Crew, schedule: Schedule, pool: np.ndarray) -> None:
     """Leave the sums over all workers in each node's first part, and 0 in its others."""
     starts = schedule.first_parts[: schedule.counts[N_OPENING] + 1]
     slots = schedule.parts[: starts[-1], 1]
-    sums = pool[slots[starts[:-1]]].astype(np.int64, copy=False)
+    sums = pool[slots[starts[:-1]]]
     for position in np.flatnonzero(np.diff(starts) > 1):
         for slot in slots[starts[position] + 1 : starts[position + 1]]:
             sums[position] += pool[slot]

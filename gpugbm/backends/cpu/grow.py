@@ -190,7 +190,7 @@ def _exchanges(
 ) -> tuple[Step, Step]:
     if shard.is_whole:
         return in_order([]), in_order([])
-    pools = [shop.pool] if tally is None else [shop.pool, tally.counts]
+    pools = [shop.pool] if tally is None else [shop.pool, tally.counts.view(np.int64)]  # two a word
     sums = [partial(share_histograms, shard.crew, schedule, pool) for pool in pools]
     return partial(share_leads, shard.crew, schedule), in_order(sums)
 

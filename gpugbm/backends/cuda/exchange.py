@@ -61,7 +61,5 @@ def sum_steps(
         return []
     count = n_slots // 2 if level.parent_width or level.depth == 0 else n_slots
     sent = parcel[: count * pool.shape[1]].reshape(count, -1)
-    pack, unpack = (
-        each(copy, sent.shape, frontier, level, pool, sent) for copy in (_pack, _unpack)
-    )
-    return [pack, *shard.combining(sent), unpack]
+    arguments = sent.shape, frontier, level, pool, sent
+    return [each(_pack, *arguments), *shard.combining(sent), each(_unpack, *arguments)]

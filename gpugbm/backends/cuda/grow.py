@@ -188,7 +188,7 @@ class Grower:
             yield Launch(
                 counts.count_dense_rows, n_blocks, counts.THREADS, *arguments, shared=shared
             )
-        yield from self._adding_workers(level, n_slots, own)
+        yield from self._adding_workers(level, n_slots, own.view(np.int64))  # two counts a word
         yield each(counts.subtract_count, shape, self._frontier, level, own, parents)
 
     def _search(self, level: Level, n_slots: int) -> Iterator[Launch]:
