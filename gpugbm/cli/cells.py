@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 MISSING_MARKS = pa.array(
     ["na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none", r"\n", "?", "-", "--", "."]
 )
+_GLANCE = 100  # values
 _CURRENCY = r"^([+-]?)\p{Sc}\p{Zs}?|\p{Zs}?\p{Sc}$"
 
 
@@ -57,8 +58,20 @@ class Cells:
         return self.values.is_valid().to_numpy(zero_copy_only=False)
 
     @cached_property
+    def plain_numbers(self) -> pa.Array | None:
+        """The values, if all are written like -1234.5. That spares them every pattern."""
+        try:
+            self.values[:_GLANCE].cast(pa.float64())  # a cast is slow to fail
+            numbers = self.values.cast(pa.float64())
+        except pa.ArrowInvalid:
+            return None
+        return None if pc.any(pc.is_nan(numbers)).as_py() else numbers
+
+    @cached_property
     def amounts(self) -> pa.Array:
         """The values without their currency sign, if the column has only one."""
+        if self.plain_numbers is not None:
+            return self.values
         priced = self.values.filter(pc.match_substring_regex(self.values, r"\p{Sc}"))
         signs = pc.extract_regex(priced, r"(?P<sign>\p{Sc})").field("sign").unique()
         if len(signs) != 1:
@@ -72,7 +85,8 @@ class Cells:
         return found.fill_null(False).to_numpy(zero_copy_only=False)
 
     def all_match(self, pattern: str) -> bool:
-        return bool((self.matching(pattern) == self.present).all())
+        glanced = self.matching(pattern, self.values[:_GLANCE]) == self.present[:_GLANCE]
+        return bool(glanced.all() and (self.matching(pattern) == self.present).all())
 
     def unread(self, converted: pa.Array) -> np.ndarray:
         return self.present & converted.is_null().to_numpy(zero_copy_only=False)

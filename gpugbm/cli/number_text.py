@@ -36,6 +36,8 @@ _FEWEST_MEASURES = 10  # with fewer values, "36 months" and "60 months" do well 
 
 
 def _spelled(cells: Cells, decimal: str | None) -> np.ndarray:
+    if decimal != "comma" and cells.plain_numbers is not None:
+        return cells.present
     return cells.matching(_SPELLINGS[decimal], cells.amounts)
 
 
@@ -43,6 +45,8 @@ def shown_decimal(columns: Iterable[Cells]) -> str | None:
     """The decimal mark, if some numbers can be read only with it and none only with the other."""
     shown, example = set(), None
     for cells in columns:
+        if "point" in shown and cells.plain_numbers is not None:
+            continue  # it can show nothing new
         point, comma = _spelled(cells, "point"), _spelled(cells, "comma")
         if not cells.mostly(point | comma):
             continue
@@ -63,6 +67,8 @@ def parse_numbers(cells: Cells) -> pa.Array:
     if cells.all_match(_WHOLE):  # as integers, so that long codes stay exact
         return pc.utf8_ltrim(cells.values, "+").cast(pa.int64())
     decimal = cells.spelling.decimal
+    if decimal != "comma" and cells.plain_numbers is not None:
+        return cells.plain_numbers
     texts = pc.if_else(pa.array(_spelled(cells, decimal)), cells.amounts, None)
     if decimal:
         texts = pc.replace_substring_regex(texts, f"[{_THOUSANDS[decimal]}]", "")
