@@ -10,10 +10,11 @@ from multiprocessing import get_context
 from statistics import median
 from threading import Barrier
 
-from benchmarks.cases import CASES, CPU_CASES, add_case_options, positive_integer, scaled
+from benchmarks.cases import CPU_CASES, add_case_options, chosen, positive_integer
 from gpugbm.cli.text import duration, table
 from gpugbm.cli.workload import Workload
 
+USUAL_CASES = ["10k-x-20", "1M-x-28", "50k-x-200", "7-classes"]
 LEAST_SECONDS = 1.0  # a short fit is repeated, so that the two overlap for many time slices
 
 
@@ -50,8 +51,8 @@ def main() -> None:
     parser.add_argument("--repeats", type=positive_integer, default=3)
     options = parser.parse_args()
     rows = [
-        [name, *_compare(scaled(CASES[name], options.scale), options.threads, options.repeats)]
-        for name in options.cases or CPU_CASES
+        [name, *_compare(case.scaled(options.scale).workload, options.threads, options.repeats)]
+        for name, case in chosen(CPU_CASES, options.cases or USUAL_CASES).items()
     ]
     print(table([["case", "in turn", "at once", "ratio"], *rows]))
 

@@ -17,7 +17,7 @@ from numpy.testing import assert_array_equal, assert_equal
 from gpugbm import Batches, Dataset, GBMClassifier, GBMRanker, GBMRegressor, cv
 from gpugbm.backends.cpu import bins
 from gpugbm.estimators import batches
-from gpugbm.tables import parquet
+from gpugbm.tables import parquet, pieces
 from tests.checks import assert_same_forest, peak_bytes, variant
 from tests.data import mixed, raw_table
 from tests.fits import DEFAULT_FITS, FITS, assert_same_fit, fitted, make_fit
@@ -61,7 +61,7 @@ def test_on_each_device(device, name):
 
 def test_large_tables_are_sampled_alike_and_mapped(monkeypatch, tmp_path):
     monkeypatch.setattr(bins, "LEAST_MAPPED_CELLS", 1)
-    monkeypatch.setattr(batches, "LEAST_MAPPED_BYTES", 1)
+    monkeypatch.setattr(pieces, "LEAST_MAPPED_BYTES", 1)
     fit = make_fit("weights", 150_000)
     fit.X[:, 1], fit.X[[100_001, 140_000], 1] = 0, 1  # a value that the sample misses
     mapped = lambda X, y, **labels: Batches(cut(X, y, **labels), folder=tmp_path)  # noqa: E731

@@ -1,10 +1,14 @@
 """`python -m benchmarks.grid`: that it runs, and how it judges what it has measured."""
 
+import importlib
+import pkgutil
+import sys
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+import benchmarks
 from benchmarks import cases
 from benchmarks.files import read_records
 from benchmarks.grid import memory, report, results, runner, tasks
@@ -92,3 +96,9 @@ def test_cases_are_chosen_by_group_name_or_pattern():
 
 def test_random_cases_follow_the_seed():
     assert cases.random_cases(3, 1) == cases.random_cases(3, 1) != cases.random_cases(3, 2)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="some of them need Linux")
+def test_every_benchmark_imports():
+    commands = [one.name for one in pkgutil.iter_modules(benchmarks.__path__, "benchmarks.")]
+    assert len([importlib.import_module(name) for name in commands]) > 10

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from os import PathLike
 from typing import Any, Self, TypeVar
 
@@ -32,6 +33,7 @@ from gpugbm.params import (
     check_parameters,
     objective_settings,
 )
+from gpugbm.tables.pieces import spilled
 
 Result = TypeVar("Result")
 
@@ -80,7 +82,9 @@ class GBMEstimator(ExplainedModel, Exportable, RefusesPeerNames):
         def make() -> tuple[Labels, Array | None, Any]:
             raw_weights = self._training_weights(backend, given) if trains else given.weights
             weights, kept_rows = relative_weights(backend, raw_weights)
-            labels = Labels(self._targets(backend, given, kept_rows), weights, kept_rows)
+            spill = partial(spilled, given.source.in_pieces().folder)
+            targets = spill(self._targets(backend, given, kept_rows))
+            labels = Labels(targets, spill(weights), kept_rows)
             groups = self._groups(backend, given, labels) if trains else None
             return labels, groups, vars(self).get("classes_")
 

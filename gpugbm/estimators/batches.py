@@ -15,11 +15,9 @@ from gpugbm.estimators.dataset import Dataset
 from gpugbm.estimators.inputs import Given
 from gpugbm.fitting.memo import Memo
 from gpugbm.tables.outlines import Outline, joined_source, outline_of
-from gpugbm.tables.pieces import mapped_empty
+from gpugbm.tables.pieces import spilled
 from gpugbm.tables.sources import Source
 from gpugbm.tables.spool import spooled
-
-LEAST_MAPPED_BYTES = 32 << 20
 
 
 def _batches(
@@ -82,12 +80,9 @@ def _kept(values: np.ndarray, known: dict[Any, Any]) -> np.ndarray:
 
 
 def _joined(parts: list[np.ndarray], role: str, folder: str) -> np.ndarray:
-    shape = sum(map(len, parts)), *parts[0].shape[1:]
-    if any(part.shape[1:] != shape[1:] for part in parts):
+    if len({part.shape[1:] for part in parts}) > 1:
         raise ValueError(f"the batches' {role} differ in their number of columns")
-    dtype = np.result_type(*{part.dtype for part in parts})
-    is_mapped = dtype.kind in "biuf" and shape[0] * dtype.itemsize >= LEAST_MAPPED_BYTES
-    return np.concatenate(parts, out=mapped_empty(folder, shape, dtype) if is_mapped else None)
+    return spilled(folder, np.concatenate(parts))
 
 
 class Batches(Dataset):

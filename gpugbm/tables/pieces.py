@@ -10,6 +10,8 @@ import numpy as np
 
 from gpugbm.tables.crew import ALONE, Crew
 
+LEAST_MAPPED_BYTES = 32 << 20
+
 
 @dataclass(frozen=True)
 class Pieces:
@@ -20,7 +22,7 @@ class Pieces:
     read: Callable[[], Iterable[Any]]
     crew: Crew = ALONE
     n_stored: int | None = None  # cells of the whole, if it is sparse
-    folder: str | None = None  # for the bins, if they are to be memory-mapped
+    folder: str | None = None  # for the bins and labels, if they are to be memory-mapped
 
     def __iter__(self) -> Iterator[tuple[range, Any]]:
         return zip(self.spans, self.read(), strict=True)
@@ -69,3 +71,13 @@ def mapped_empty(folder: str | None, shape: tuple[int, ...], dtype: Any) -> np.n
                 reason = f"{error.strerror}: the fit needs a file of {size:,} bytes in"
                 raise OSError(error.errno, reason, folder) from None
         return np.asarray(np.memmap(file, dtype, "r+", shape=shape))
+
+
+def spilled(folder: str | None, vector: Any) -> Any:
+    """A large vector of numbers on the host, as a memory-mapped copy. Anything else, as it is."""
+    is_plain = isinstance(vector, np.ndarray) and vector.ndim == 1 and vector.dtype.kind in "biuf"
+    if folder is None or not is_plain or vector.nbytes < LEAST_MAPPED_BYTES:
+        return vector
+    copy = mapped_empty(folder, vector.shape, vector.dtype)
+    copy[:] = vector
+    return copy
