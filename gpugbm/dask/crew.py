@@ -5,7 +5,6 @@ import pickle
 import socket
 from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, Future, wait
-from functools import cached_property
 from typing import Any
 
 import distributed
@@ -71,6 +70,9 @@ class DaskCrew:
         self._inbox, self._turn = _inboxes[job, worker.address], 0
         self._loop = worker.loop.asyncio_loop  # type: ignore[attr-defined]
         self._links: dict[str, Comm] = {}  # to each other worker, one way
+        # Not a cached property, whose lock in Python 3.11 all workers of a process would share.
+        self._has_sought_ring = False
+        self._ring: Any = None
         self.bytes_sent = self.n_exchanges = 0
 
     def carry_on(self) -> None:
@@ -151,23 +153,19 @@ class DaskCrew:
         shares = self._exchange(subject, [_narrowed(share)] * self.size)
         array[...] = np.concatenate(shares).reshape(array.shape)
 
-    @cached_property
-    def _ring(self) -> Any:
-        """NCCL, if all the workers have it and a GPU of their own."""
-        from gpugbm.backends.cuda.nccl import ring_of
-
-        return ring_of(self, socket.gethostname())
-
     def combine(self, array: Array, how: Reduction = "sum") -> None:
         if self.size == 1 or array.size == 0:
             return
         if card_holding(array) is None:
             self._add_up(array, how)
-        elif self._ring is not None:
+            return
+        from gpugbm.backends.cuda.nccl import copy_in, ring_of
+
+        if not self._has_sought_ring:
+            self._has_sought_ring, self._ring = True, ring_of(self, socket.gethostname())
+        if self._ring is not None:
             self._ring.combine(array, how)
         else:
-            from gpugbm.backends.cuda.nccl import copy_in
-
             self._add_up(values := array.get(), how)
             copy_in(array, values)
 
@@ -175,5 +173,5 @@ class DaskCrew:
         close_inbox(self._job, self._worker)
         for link in list(self._links.values()):
             self._worker.loop.add_callback(link.close)  # which first sends what is waiting
-        if (ring := vars(self).get("_ring")) is not None:
-            ring.close()
+        if self._ring is not None:
+            self._ring.close()
