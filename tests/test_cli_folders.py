@@ -187,7 +187,7 @@ from gpugbm.cli import main
 from gpugbm.formats.checkpoint import CheckpointFile
 write = CheckpointFile.write
 needless = {"pandas", "duckdb", "gpugbm.cli.report"}
-needless -= {"pandas"} & sys.modules.keys()  # scikit-learn before 1.10 imports it itself
+needless -= {"pandas"} & sys.modules.keys()  # scikit-learn 1.9 imports it itself
 def fatal(file, checkpoint):
     write(file, checkpoint)
     if checkpoint.runs and file.path.endswith(".score"):
