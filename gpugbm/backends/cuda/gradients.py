@@ -22,6 +22,7 @@ from gpugbm.compiler.primitives import (
     shared_array,
     thread_index,
 )
+from gpugbm.compiler.ptx import needs_registers
 from gpugbm.objectives.objective import empty_summary
 
 THREADS = 256
@@ -50,6 +51,7 @@ def _differentiate_row(
         atomic_max(peaks, copy_at(2 * own + 1, n_copies, 0), magnitude(values.hessian) >> 32)
 
 
+@needs_registers
 def differentiate(
     functions: tuple[Any, Any], examples: Examples, out: Gradients, n_parts: int, n_copies: int
 ) -> None:
