@@ -17,9 +17,10 @@ OFFSET_ROUNDS = 10
 
 def rounds(trainer: Trainer, n_rounds: int) -> Iterator[Trainer]:
     for _ in range(n_rounds):
-        trainer.compute_gradients()
-        trainer.grow_trees()
-        trainer.add_shrunk_trees()
+        for _ in trainer.turns():
+            trainer.compute_gradients()
+            trainer.grow_trees()
+            trainer.add_shrunk_trees()
         yield trainer
 
 

@@ -41,7 +41,7 @@ def stalling(position):
     def launch(*arguments):
         made = real(*arguments)
         if next(positions) == position:
-            made._work.kernel = stall.kernel
+            made.work.kernel = stall.kernel
         return made
 
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -76,6 +76,10 @@ def test_launches_that_are_handed_over_give_the_same_model(cpu, monkeypatch, n_j
     assert set(threading.enumerate()) <= before
 
 
+def _do_nothing(task, worker):
+    pass
+
+
 @pytest.mark.parametrize(
     ("work", "long_seconds", "on_caller"),
     [(10**6, 0, [True] * 3), (10**9, 1e6, [False, True, True]), (10**9, 0, [False] * 3)],
@@ -84,7 +88,12 @@ def test_only_launches_that_may_be_long_are_handed_over(monkeypatch, work, long_
     monkeypatch.setattr(team, "LONG_SECONDS", long_seconds)
     threads = []
     with CpuBackend(1, work) as backend:
-        launch = team.Launch(backend.team, lambda: threads.append(threading.get_ident()), 1)
+        monkeypatch.setattr(
+            backend.team,
+            "lead",
+            lambda follow, *_: (threads.append(threading.get_ident()), follow()),
+        )
+        launch = backend.team.launch(_do_nothing, 2)
         for _ in on_caller:
             launch()
     assert [thread == threading.get_ident() for thread in threads] == on_caller

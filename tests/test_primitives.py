@@ -10,7 +10,7 @@ from gpugbm.backends.cpu.team import Bound
 from gpugbm.compiler import primitives
 from gpugbm.compiler.primitives import (
     LANES,
-    STRIDE,
+    LINE_PAIRS,
     WARP,
     add_pair,
     any_lane,
@@ -23,15 +23,16 @@ from gpugbm.compiler.primitives import (
     block_index,
     broadcast,
     call_kernel,
-    count_below,
     count_bits,
     float_bits,
     item_bytes,
     load_16_bytes,
     load_as,
     load_lanes,
+    load_line,
     load_pairs,
     lowest_bit,
+    narrow_line,
     ordered_add,
     ordered_load,
     ordered_store,
@@ -42,6 +43,7 @@ from gpugbm.compiler.primitives import (
     shared_array,
     shuffle,
     square_root,
+    store_lanes,
     thread_index,
     to_float,
 )
@@ -189,14 +191,19 @@ def test_lanes_round_to_floats_as_a_cast_does():
     assert out.tobytes() == words.astype(np.float64).tobytes()
 
 
-def _count(task, worker, words, limits, out):
-    for i in range(len(limits)):
-        out[i] = count_below(words[1 : len(words)], limits[i])
+def _narrow(task, worker, words, out):
+    firsts, seconds = narrow_line(load_line(words, 1) + load_line(words, 17), 32, 3)
+    store_lanes(out[0], abs(firsts))
+    store_lanes(out[1], seconds * 0.5 + load_lanes(out[1]))
 
 
-def test_count_below():
-    Bound(_count, WORDS, WORDS, out := integers(len(WORDS)))()
-    assert_array_equal(out, (WORDS[1 : 1 + STRIDE] < WORDS[:, None]).sum(axis=1))
+def test_a_line_is_narrowed_to_floats_with_the_even_pairs_first():
+    words = np.random.default_rng(0).integers(-(2**61), 2**61, 33)
+    words[2::2] >>= 30
+    Bound(_narrow, words, out := np.ones((2, LINE_PAIRS), np.float32))()
+    pairs = (words[1:17] + words[17:]).reshape(-1, 2)[[0, 2, 4, 6, 1, 3, 5, 7]] >> [32, 3]
+    firsts, seconds = pairs.T.astype(np.float32)
+    assert_array_equal(out, [abs(firsts), seconds / 2 + 1])
 
 
 def _hand_over(task, worker, board):

@@ -80,7 +80,7 @@ def _place_edges(
         if again:
             found = [edges.values[columns], work.unseen[columns] * UNSCRAMBLE]
             keys = xp.concatenate([keys, *found], axis=1)
-        backend.sort_rows(keys)
+        backend.sort_sample(keys)
         partial = int(len(work.unseen) > 0)
         backend.each_alone(choose_edges, len(columns), keys, columns, edges, max_bins, partial)()
 

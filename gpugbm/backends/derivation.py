@@ -62,6 +62,7 @@ def empty_gradients(backend: Backend, n_outputs: int, shard: Shard, grown_on: bo
         entries=xp.empty((2, n_outputs, shard.n_own * grown_on), np.int64),
         cursors=xp.empty((n_outputs, 2), np.int64),
         numbers=shard.numbers,
+        first_output=xp.zeros(1, np.int64),
     )
 
 

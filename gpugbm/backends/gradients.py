@@ -41,7 +41,7 @@ class Examples(NamedTuple):
 
 
 class Gradients(NamedTuple):
-    """Here and below, each member's outputs count as outputs of their own."""
+    """Of the outputs in one `Trainer.turns`. Each member's count as outputs of their own."""
 
     derivatives: Array  # Derivatives, (outputs, rows)
     peaks: Array  # (outputs, 2): the bits of the largest |gradient| and hessian
@@ -49,6 +49,7 @@ class Gradients(NamedTuple):
     entries: Array  # (2, outputs, rows): the nodes at depth d are stretches of buffer d % 2
     cursors: Array  # (outputs, 2): those of `Backend.drop_idle`. A root ends at the first.
     numbers: Array  # `Shard.numbers`
+    first_output: Array  # (1,)
 
     def unrounded(self, output: int) -> Unrounded:
         return Unrounded(self.derivatives[output], self.numbers, self.scales[output])
@@ -69,7 +70,8 @@ class Settings(NamedTuple):
 
 
 def sampling_salt(examples: Examples, member: int) -> int:
-    return random_bits(random_bits(~examples.seed, examples.rounds[0]), member)
+    n_done = examples.rounds[len(examples.rounds) - 1]  # earlier turns have counted this one
+    return random_bits(random_bits(~examples.seed, n_done), member)
 
 
 def row_weight(examples: Examples, member: int, salt: int, row: int) -> float:
@@ -146,7 +148,7 @@ def choose_scales(
     _: int, output: int, gradients: Gradients, octaves: Array, rounds: Array, settings: Settings
 ) -> None:
     """Set an output's scales, and reset its counters."""
-    n_rows = gradients.derivatives.shape[1]
+    n_rows, number = gradients.derivatives.shape[1], gradients.first_output[0] + output
     peaks = gradients.peaks[output]
     gradient_shift = _search_shift(peaks[0], octaves[output, 0], settings)
     hessian_shift = _search_shift(peaks[1], octaves[output, 1], settings)
@@ -161,13 +163,13 @@ def choose_scales(
         settings.reg_lambda * hessian_scale,
         min_hessian if min_hessian > 1.0 else 1.0,
         1.0 if settings.is_coarse else 0.0,
-        random_bits(random_bits(settings.seed, rounds[output]), output),
+        random_bits(random_bits(settings.seed, rounds[number]), number),
         max((bits + LIMB_BITS - 1) // LIMB_BITS, 1),
     )
     peaks[0] = peaks[1] = 0
     gradients.cursors[output, 0] = 0 if settings.drops_idle else n_rows
     gradients.cursors[output, 1] = n_rows
-    rounds[output] += 1
+    rounds[number] += 1
 
 
 def write_entry(output: int, row: int, gradients: Gradients, buffer: int) -> None:

@@ -28,6 +28,19 @@ def leaf_width(parameters: Parameters, objective: Objective, n_outputs: int) -> 
     return n_outputs if parameters.multi_strategy == VECTOR_LEAVES else 1
 
 
+def turn_size(backend: Backend, data: Binned, objective: Objective, n_outputs: int) -> int:
+    """How many trees to grow at once: the fewest that keep the device busy and divide a member's.
+
+    Only their rows need derivatives and entries, which are four fifths of an output's memory.
+    """
+    needs_all = objective.together or objective.survey or objective.leaf_quantiles
+    if not (needs_all or data.constraints.directions is not None) and data.shard.is_whole:
+        for size in range(1, n_outputs + 1):
+            if n_outputs % size == 0 and size * data.shard.n_rows >= backend.turn_rows:
+                return size
+    return n_outputs * data.n_members
+
+
 def counts_rows(parameters: Parameters, objective: Objective, data: Binned) -> bool:
     """Whether `min_samples_leaf` needs more than the hessians, which may be the counts."""
     unweighted = data.weights is None and parameters.sampling_method == "uniform"
@@ -39,10 +52,11 @@ def output_directions(
 ) -> Array:
     """(members * outputs, features): +1 or -1 where an output is monotone in a feature."""
     directions, columns = data.constraints.directions, data.features.columns
-    signs = np.zeros((data.n_members, n_outputs // data.n_members, len(columns)), np.int8)
+    signs = np.zeros((n_outputs, len(columns)), np.int8)
     if directions is not None:
-        signs[:, : objective.location_outputs] = directions[columns]
-    return backend.to_device(signs.reshape(n_outputs, -1))
+        by_member = signs.reshape(data.n_members, -1, len(columns))
+        by_member[:, : objective.location_outputs] = directions[columns]
+    return backend.to_device(signs)
 
 
 def _empty_trees(backend: Backend, gradients: Gradients, n_leaves: int) -> Trees:
@@ -57,6 +71,7 @@ def _empty_trees(backend: Backend, gradients: Gradients, n_leaves: int) -> Trees
         salts=xp.empty((n_trees, capacity), np.int64),
         leaf_of_row=spent[: n_trees * n_rows].reshape(n_trees, n_rows),
         width=1,
+        first_output=gradients.first_output,
     )
 
 

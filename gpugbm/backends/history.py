@@ -50,12 +50,12 @@ class History:
         self.batch_sizes = backend.xp.zeros(n_trees, np.int64)
         self.vectors = backend.xp.empty((n_trees, capacity, width), np.float64)
         self._backend = backend
-        self._round_trees = round_trees
         self._taken = self._filled = 0  # trees of the batch
         self._fetched: list[tuple[np.ndarray, ...]] = []
 
-    def end_round(self) -> None:
-        self._filled += self._round_trees
+    def count(self, n_trees: int) -> None:
+        """As finished."""
+        self._filled += n_trees
         if self._filled == len(self.batch_sizes):
             self._fetch()
             self._taken = self._filled = 0

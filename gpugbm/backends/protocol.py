@@ -100,6 +100,7 @@ class Backend(Protocol):
     name: str
     xp: ModuleType
     grows_by_levels: bool
+    turn_rows: float  # rows times trees that are enough to grow at once
     batch_rows: int  # enough for `each_stretch` to keep the device busy
 
     @property
@@ -139,6 +140,9 @@ class Backend(Protocol):
         """The steps in order, as cheap to repeat as the device allows."""
 
     def sort_rows(self, keys: Array) -> None: ...
+
+    def sort_sample(self, keys: Array) -> None:
+        """`sort_rows` for what `gather_keys` gives."""
 
     def gather_keys(self, table: Table, rows: Array, columns: Array) -> Array:
         """The keys of some cells, as (columns, rows)."""

@@ -61,7 +61,7 @@ def replayed_rounds(
         xp.empty(n_trees, np.int64),
         Records.empty(xp, Node, n_trees, capacity),
         xp.empty((forest.n_outputs, capacity), np.float64),
-        *(unused, unused, unused, forest.width),
+        *(unused, unused, unused, forest.width, xp.zeros(1, np.int64)),
     )
     nodes = Records(Node, backend.to_device(_binned_nodes(backend.host, forest, features).words))
     stored = map(backend.to_device, (forest.value.reshape(-1, forest.width), forest.tree_starts))

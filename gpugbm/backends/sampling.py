@@ -65,7 +65,8 @@ def _set_sieve(
         peaks = gradients.peaks[output]  # a row that is scaled up has just that importance
         peaks[0] = max(peaks[0], magnitude(threshold))
         peaks[1] = max(peaks[1], magnitude(threshold / per_hessian))
-    salt = random_bits(random_bits(~seed, rounds[output]), output)
+    number = gradients.first_output[0] + output
+    salt = random_bits(random_bits(~seed, rounds[number]), number)
     sieves[output] = Sieve(threshold, per_hessian, salt)
 
 

@@ -26,13 +26,17 @@ def first_scores(
     return scores.reshape(n_members * len(base_scores), len(rows.targets))
 
 
+def adding_step(backend: Backend, trees: Trees, scores: Array) -> Step:
+    return backend.each(add_leaf_value, (len(trees.amounts), scores.shape[1]), trees, scores)
+
+
 def scoring_steps(
     backend: Backend, trees: Trees, bins: Bins, features: Features, scores: Array
 ) -> list[Step]:
     """Add trees to the scores of rows whose leaves are not known."""
-    shape = len(scores) // trees.width, scores.shape[1]
+    shape = len(trees.sizes), scores.shape[1]
     trees = trees._replace(leaf_of_row=backend.xp.empty(shape, np.int32))
     return [
         backend.find_leaves(bins, features, trees),
-        backend.each(add_leaf_value, scores.shape, trees, scores),
+        adding_step(backend, trees, scores),
     ]

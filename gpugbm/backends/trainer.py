@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from gpugbm.backends.growth import (
     leaf_sum_steps,
     leaf_width,
     output_directions,
+    turn_size,
 )
 from gpugbm.backends.history import History
 from gpugbm.backends.leaf_values import leaf_value_steps
@@ -25,11 +27,10 @@ from gpugbm.backends.monotone import Span, make_monotone
 from gpugbm.backends.protocol import Backend, Binned, Step, in_order, own_labels
 from gpugbm.backends.replay import replayed_rounds
 from gpugbm.backends.sampling import sampling_steps
-from gpugbm.backends.scores import first_scores, scoring_steps
+from gpugbm.backends.scores import adding_step, first_scores, scoring_steps
 from gpugbm.backends.sketch import sketch_steps
 from gpugbm.backends.trees import (
     Trees,
-    add_leaf_value,
     finish_node,
     finish_vector,
 )
@@ -61,7 +62,7 @@ def _settings(
 
 
 class Trainer:
-    """Allocates and binds everything once, so that a round only replays its steps.
+    """Allocates and binds everything once, so that a turn only replays its steps.
 
     With vector leaves, trees are grown on a sketch of the gradients, and then valued for each
     output. Otherwise the sketch is the gradients themselves, and the valued trees the grown ones.
@@ -92,21 +93,29 @@ class Trainer:
         ]
         share = float(parameters.subsample) if parameters.sampling_method == "uniform" else 1.0
         examples = make_examples(backend, data, objective, self.scores, share)
-        gradients = sketch = empty_gradients(
-            backend, len(self.scores), data.shard, grown_on=width == 1
-        )
+        size = turn_size(backend, data, objective, len(base_scores))
+        size = size if width == 1 else len(self.scores)
+        gradients = sketch = empty_gradients(backend, size, data.shard, grown_on=width == 1)
+        self._first_output, self._turn_size = gradients.first_output, size
         self._rounds = examples.rounds  # of each tree
         if width > 1:
             sketch = empty_gradients(backend, data.n_members, data.shard, grown_on=True)
             self._rounds = backend.xp.zeros(data.n_members, np.int64)
         deriving = self._deriving(parameters, examples, gradients, sketch)
         grown, valued, growing = self._growing(parameters, gradients, sketch)
-        self._history = History(backend, len(grown.sizes), grown.nodes.shape[1], width)
+        self._history = History(backend, len(self._rounds), grown.nodes.shape[1], width)
         self._resume(examples)
 
         self.compute_gradients = backend.chain(deriving)
         self.grow_trees = backend.chain([*growing, *self._valuing(examples, gradients, valued)])
         self.add_shrunk_trees = backend.chain(self._adding(sketch, grown, valued))
+
+    def turns(self) -> Iterator[None]:
+        """A round takes its outputs a few at a time. All see the scores that it started with."""
+        for first in range(0, len(self.scores), self._turn_size):
+            if self._turn_size < len(self.scores):
+                self._first_output[0] = first
+            yield
 
     def _resume(self, examples: Examples) -> None:
         if (progress := self._data.progress) is not None:
@@ -177,10 +186,10 @@ class Trainer:
             steps.append(
                 each(finish_vector, valued.amounts.shape, valued, *timing, history.vectors)
             )
-        steps.append(each(add_leaf_value, self.scores.shape, valued, self.scores))
+        steps.append(adding_step(self._backend, valued, self.scores))
         for (bins, *_), scores in zip(self._data.watched, self.watched_scores, strict=True):
             steps += scoring_steps(self._backend, valued, bins, self._data.features, scores)
-        return [*steps, history.end_round]
+        return [*steps, partial(history.count, len(grown.sizes))]
 
     def forest(self) -> Forest:
         """The rounds so far, and any that are yet to be replayed."""

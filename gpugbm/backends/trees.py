@@ -33,6 +33,7 @@ class Trees(NamedTuple):
     salts: Array  # (trees, capacity)
     leaf_of_row: Array  # int32, (trees, rows)
     width: int
+    first_output: Array  # `Gradients.first_output`
 
 
 class FinishedNode(NamedTuple):
@@ -101,7 +102,7 @@ def finish_node(
     if node.left == index:
         cover = leaf_cover(trees, output, index, scales[output])
         trees.amounts[output, index] *= settings.learning_rate
-    tree = _place_in_batch(rounds, settings, output, len(batch))
+    tree = _place_in_batch(rounds, settings, trees.first_output[0] + output, len(batch))
     batch[tree, index] = FinishedNode(
         node.left, node.feature, node.rule, trees.amounts[output, index], cover
     )
@@ -122,7 +123,8 @@ def finish_vector(
 
 
 def add_leaf_value(output: int, row: int, trees: Trees, scores: Array) -> None:
-    scores[output, row] += trees.amounts[output, trees.leaf_of_row[output // trees.width, row]]
+    leaf = trees.leaf_of_row[output // trees.width, row]
+    scores[trees.first_output[0] + output, row] += trees.amounts[output, leaf]
 
 
 def find_leaf(nodes: Array, bins: Bins, row: int) -> int:
@@ -145,7 +147,3 @@ class ByNode(NamedTuple):
 
     def side(self, entry: int) -> int:
         return goes_right(self.node.rule, self.bins.bin_at(self.node.feature, entry_row(entry)))
-
-    def look_ahead(self, entry: int) -> None:
-        """On the CPU, start fetching what `side` will read."""
-        self.bins.prefetch_bin(self.node.feature, entry_row(entry))

@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import os
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -45,6 +46,19 @@ def _machine() -> llvm.TargetMachine:
     return target.create_target_machine(*processor(), opt=3, reloc=relocation, jit=True)
 
 
+def interleaved(kernel: Callable[..., None]) -> Callable[..., None]:
+    """Marks a kernel whose loops are long chains of arithmetic, to take several vectors at once."""
+    vars(kernel)["interleave"] = 2
+    return kernel
+
+
+def _with_interleaving(source: str, count: int) -> str:
+    """A loop's hint is on the branch that repeats it, and means nothing on any other."""
+    hinted = re.sub(r"(?m)^(  br label [^\s,]+)$", r"\1, !llvm.loop !1000000", source)
+    hint = f'!{{!"llvm.loop.interleave.count", i32 {count}}}'
+    return f"{hinted}\n!1000000 = distinct !{{!1000000, {hint}}}"
+
+
 def host_module(function: Callable[..., Any], kinds: tuple[Any, ...], name: str) -> llvm.ModuleRef:
     """Optimised IR of `function(task, worker, *arguments)`, as the C function `name`."""
     from gpugbm.compiler import frontend
@@ -63,7 +77,10 @@ def host_module(function: Callable[..., Any], kinds: tuple[Any, ...], name: str)
             {body.call()}
             ret void
         }}"""
-    return frontend.optimise([body.source, entry], name, _machine())
+    source = body.source
+    if count := vars(function).get("interleave"):
+        source = _with_interleaving(source, count)
+    return frontend.optimise([source, entry], name, _machine())
 
 
 @cache

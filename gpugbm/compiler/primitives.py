@@ -9,11 +9,11 @@ import numpy as np
 
 from gpugbm.compiler.arguments import Array
 
-# LANES numbers that one CPU instruction handles at once. Arithmetic and comparisons work lane
+# Numbers that one CPU instruction handles at once. Arithmetic and comparisons work lane
 # by lane, and a scalar operand applies to all of them, so a formula serves scalars and lanes.
 Lanes: TypeAlias = Any
-LANES = 4
-STRIDE = 16
+LANES = 4  # of 8 bytes each; there are twice as many of float32
+LINE_PAIRS = 8
 WARP = 32
 
 
@@ -77,15 +77,26 @@ def lowest_bit(word: int) -> int:
 
 
 def load_lanes(array: Array) -> Lanes:
-    """The first LANES elements of an int64 array."""
+    """The first elements of an int64 or a float32 array."""
+
+
+def store_lanes(array: Array, lanes: Lanes) -> None:
+    """The inverse of `load_lanes`."""
+
+
+def load_line(array: Array, index: int) -> Lanes:
+    """LINE_PAIRS pairs of an int64 array, from an element on."""
+
+
+def narrow_line(line: Lanes, first_shift: int, second_shift: int) -> tuple[Lanes, Lanes]:
+    """The pairs' first and second halves as float32, each shifted right so that it fits 32 bits.
+
+    The even pairs come before the odd ones, which spares moves across a register's halves.
+    """
 
 
 def load_pairs(array: Array, indices: Lanes, offset: int) -> tuple[Lanes, Lanes]:
     """The elements of an int64 array at `indices + offset`, and the ones after them."""
-
-
-def count_below(array: Array, value: int) -> int:
-    """How many of the first STRIDE elements are less than `value`, which fits their type."""
 
 
 def broadcast(value: float) -> Lanes:

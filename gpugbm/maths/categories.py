@@ -43,6 +43,10 @@ def _sort_bins(
     return count
 
 
+def discounted(merit: float, n_categories: int) -> float:
+    return merit / (1.0 + DISCOUNT * to_float(max(n_categories - 2, 0)))
+
+
 def category_split(
     histogram: Array,
     census: Census | None,
@@ -70,7 +74,7 @@ def category_split(
         merit = judge.merit(gradient, hessian, 0)
         if merit > best and low <= position <= high:
             best, left_bins, left_gradient, left_hessian = merit, seen_bins, gradient, hessian
-    best = best / (1.0 + DISCOUNT * to_float(max(count - 2, 0)))
+    best = discounted(best, count)
     # Categories with no row here follow the majority.
     right_bins = seen_bins & ~left_bins if 2 * left_hessian >= total.hessian else ~left_bins
     rank, rule = rank_of(feature, 0, 0), set_rule(right_bins)

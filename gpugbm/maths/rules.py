@@ -42,6 +42,10 @@ class FreeJudge(NamedTuple):
     def gain(self, split: Split) -> float:
         return split_gain(split, self.scales)
 
+    def is_free(self) -> bool:
+        """Whether a merit is `split_merit`."""
+        return True
+
     def direction(self, feature: int) -> int:
         return 0
 
@@ -96,6 +100,9 @@ class BoundJudge(NamedTuple):
 
     def gain(self, split: Split) -> float:
         return split.merit
+
+    def is_free(self) -> bool:
+        return False
 
     def direction(self, feature: int) -> int:
         return self.directions[feature]

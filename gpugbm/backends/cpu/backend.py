@@ -8,10 +8,12 @@ import numpy as np
 
 from gpugbm.backends.binning import gather_resident_keys
 from gpugbm.backends.cpu import bins, gradients, leaves, partition, predict, sweep
-from gpugbm.backends.cpu.grow import Grower
+from gpugbm.backends.cpu.grow import grower
 from gpugbm.backends.cpu.layouts import Layout, make_layout
+from gpugbm.backends.cpu.ranks import search_trees
+from gpugbm.backends.cpu.samples import sort_sample
 from gpugbm.backends.cpu.sweep_plan import sweep_plan
-from gpugbm.backends.cpu.team import Team, thread_count
+from gpugbm.backends.cpu.team import Program, Team, thread_count
 from gpugbm.backends.gradients import Examples, Gradients
 from gpugbm.backends.protocol import (
     TILE_ROWS,
@@ -20,19 +22,22 @@ from gpugbm.backends.protocol import (
     Growth,
     Step,
     blocks_for,
-    in_order,
 )
 from gpugbm.backends.trees import Trees
 from gpugbm.compiler.arguments import Array, Records
+from gpugbm.compiler.host import interleaved
 from gpugbm.forest import Forest, Routes
+from gpugbm.maths.keys import INFINITY_KEY
 from gpugbm.objectives.objective import Objective, Summary
 from gpugbm.tables.bins import Bins, DenseBins, Features
 from gpugbm.tables.matrix import Table, is_sparse, matrix_of, sparse_matrix_of
 
 LEAST_EACH_BLOCK = 1024
+TURN_ROWS = 2**14
 WORK_PER_THREAD = 110_000  # cell visits; with fewer, a thread costs more than it saves
 
 
+@interleaved
 def _each_block(
     task: int, worker: int, function: Any, count: int, size: int, arguments: Any
 ) -> None:
@@ -49,12 +54,13 @@ class CpuBackend:
     name = "cpu"
     xp: ModuleType = np
     grows_by_levels = False
-    sample_batch_keys = 2**20
+    sample_batch_keys = 2**19
 
     def __init__(self, n_jobs: int | None, work: int) -> None:
         """`work` is about how many cells one round, or one prediction, visits."""
         useful = work // WORK_PER_THREAD
         self.team = Team(min(thread_count(n_jobs), useful) if useful > 1 else 1, work)
+        self.turn_rows: float = TURN_ROWS * (1 if self.team.size == 1 else 3 * self.team.size)
         self.batch_rows = 16 * TILE_ROWS * self.team.size
 
     @property
@@ -97,10 +103,13 @@ class CpuBackend:
         yield 0, (sparse_matrix_of if is_sparse(table) else matrix_of)(table, self.to_device)
 
     def chain(self, steps: Sequence[Step]) -> Step:
-        return in_order(steps)
+        return Program(self.team, steps)
 
     def sort_rows(self, keys: Array) -> None:
         self.team.map(np.ndarray.sort, np.array_split(keys, min(self.team.size, len(keys))))
+
+    def sort_sample(self, keys: Array) -> None:
+        sort_sample(self.team, keys)
 
     def gather_keys(self, table: Table, rows: Array, columns: Array) -> Array:
         return gather_resident_keys(self, table, rows, columns)
@@ -113,21 +122,23 @@ class CpuBackend:
     def bin_rows(self, table: Table, kept_rows: Array, first_row: int, work: BinningPass) -> None:
         n_tasks = blocks_for(len(kept_rows) or table.shape[0], bins.BLOCK_ROWS)
         matrix = matrix_of(table, self.to_device)
-        scratch = bins.make_scratch(self.team.size, work)
+        scratch = bins.make_scratch(self.team.size, work.bins.columns.dtype)
+        trees = search_trees(work.edges.bounds, INFINITY_KEY)
         order = bins.feature_order(work.edges.n_bins)
         rows = matrix, kept_rows, first_row
-        self.team.launch(bins.bin_block, n_tasks, *rows, work, order, scratch)()
+        self.team.launch(bins.bin_block, n_tasks, *rows, work, trees, order, scratch)()
 
     def differentiate(self, objective: Objective, examples: Examples, out: Gradients) -> Step:
-        n_members = len(examples.scores) // examples.n_outputs
-        block = self.team.size, gradients.BLOCK_ROWS
+        size, n_rows = out.derivatives.shape
+        block, n_blocks = gradients.BLOCK_ROWS, blocks_for(n_rows, gradients.BLOCK_ROWS)
+        n_summaries = n_blocks if size < examples.n_outputs else self.team.size
         return self.team.launch(
             gradients.differentiate_block,
-            n_members * blocks_for(examples.scores.shape[1], gradients.BLOCK_ROWS),
+            blocks_for(size, examples.n_outputs) * n_blocks,
             (objective.summarise, objective.derivatives),
             examples,
             out,
-            (Records.empty(np, Summary, *block), np.empty(block)),
+            (Records.empty(np, Summary, n_summaries, block), np.empty((self.team.size, block))),
         )
 
     def _parts_per_output(self, n_outputs: int) -> int:
@@ -142,7 +153,7 @@ class CpuBackend:
         )
 
     def grow(self, data: Binned, growth: Growth) -> Sequence[Step]:
-        return [Grower(self.team, make_layout(data.bins, data.features), growth, data.shard)]
+        return [grower(self.team, make_layout(data.bins, data.features), growth, data.shard)]
 
     def _leaves(self, layout: Layout | None, gradients: Gradients | None, trees: Trees) -> Step:
         n_tasks = len(trees.leaf_of_row if gradients is None else trees.amounts)

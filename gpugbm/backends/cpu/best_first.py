@@ -7,19 +7,17 @@ import numpy as np
 from gpugbm.backends.best_first import is_split, take_top
 from gpugbm.backends.cpu.schedule import (
     N_FREE,
-    N_OPENING,
     N_ROOTS,
     Schedule,
     collect,
-    divide_into_parts,
     release,
+    set_up_step,
 )
-from gpugbm.backends.cpu.subtree import NO_NODE, Branch
+from gpugbm.backends.cpu.subtree import NO_SLOT, Branch, above_root, closed_branch
 from gpugbm.backends.protocol import Growth
 from gpugbm.backends.trees import Trees
 from gpugbm.compiler.arguments import Array, Records
 
-NO_SLOT = -1
 N_WAITING, N_TAKEN = range(2)
 
 
@@ -45,7 +43,7 @@ def _is_unopened(front: Front, node: int) -> bool:
 
 def _claim(front: Front, node: int) -> Branch:
     branch = front.branches[node]
-    front.branches[node] = Branch(0, 0, -1, 0, 0, NO_SLOT)
+    front.branches[node] = closed_branch()
     return branch
 
 
@@ -87,8 +85,7 @@ def plan(task: int, worker: int, growth: Growth, schedule: Schedule, front: Fron
         if output == len(growth.trees.sizes):
             counts[N_ROOTS] = 0
             return
-        schedule.opening[0] = Branch(output, NO_NODE, 0, 0, growth.gradients.cursors[output, 0], 0)
+        schedule.opening[0] = above_root(growth.gradients, output)
         counts[N_ROOTS], front.counts[N_WAITING], front.counts[N_TAKEN] = output + 1, 1, 0
         front.heap[0] = 0
-    counts[N_OPENING] = 1
-    divide_into_parts(schedule, 1)
+    set_up_step(schedule, 1)

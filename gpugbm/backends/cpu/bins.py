@@ -7,12 +7,13 @@ A slab's features take their *positions* by their numbers of bins, so a group's 
 
 import math
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from gpugbm.backends.cpu.ranks import rank_keys, unsigned
 from gpugbm.backends.protocol import BinningPass
 from gpugbm.compiler.arguments import Array
-from gpugbm.compiler.primitives import STRIDE, count_below, item_bytes
 from gpugbm.maths.keys import MISSING_KEY, key_of
 from gpugbm.tables.bins import DenseBins, note_unseen
 from gpugbm.tables.matrix import Matrix, source_row
@@ -24,6 +25,11 @@ SLAB_GROUPS = SLAB // GROUP
 BLOCK_ROWS = 512
 CACHE_LINE = 64
 LEAST_MAPPED_CELLS = 2**25
+
+
+class Groups(NamedTuple):
+    first: int
+    stop: int
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: type) -> np.ndarray:
@@ -57,22 +63,11 @@ def slab_rows(bins: DenseBins, slab: int) -> tuple[Array, int]:
     return bins.rows[slab * SLAB * n_rows : (slab * SLAB + pitch) * n_rows], pitch
 
 
-def _bin_keys(keys: Array, column: int, work: BinningPass, coarse: Array, out: Array) -> None:
-    """A search in two vector steps: among every 16th bound, then among the 16 that it ends."""
-    bounds = work.edges.bounds[column]
-    for step in range(len(bounds) // STRIDE):
-        coarse[step] = bounds[step * STRIDE + STRIDE - 1]
-    n_coarse = STRIDE if item_bytes(out) == 1 else len(bounds) // STRIDE
-    for index in range(len(keys)):
-        first = 0
-        for step in range(0, n_coarse, STRIDE):
-            first += STRIDE * count_below(coarse[step:n_coarse], keys[index])
-        out[index] = first + count_below(bounds[first : len(bounds)], keys[index])
-    if len(work.unseen) and work.edges.exact[column]:
-        values = work.edges.values[column]
-        for index in range(len(keys)):
-            if keys[index] != values[out[index]]:
-                note_unseen(work.unseen[column], keys[index])
+def _note_new_keys(keys: Array, column: int, work: BinningPass, bins: Array) -> None:
+    values = work.edges.values[column]
+    for index in range(len(bins)):
+        if unsigned(keys[index]) != values[bins[index]]:
+            note_unseen(work.unseen[column], unsigned(keys[index]))
 
 
 def _copy_to_rows(bins: DenseBins, order: Array, group: int, start: int, stop: int) -> None:
@@ -84,8 +79,9 @@ def _copy_to_rows(bins: DenseBins, order: Array, group: int, start: int, stop: i
             rows[row * pitch + position % SLAB] = column[row]
 
 
-def make_scratch(n_workers: int, work: BinningPass) -> np.ndarray:
-    return aligned_empty((n_workers, BLOCK_ROWS + work.edges.bounds.shape[1] // STRIDE), np.int64)
+def make_scratch(n_workers: int, dtype: type) -> tuple[np.ndarray, np.ndarray]:
+    shape = n_workers, BLOCK_ROWS + CACHE_LINE
+    return np.zeros(shape, np.int64), np.empty(shape, dtype)
 
 
 def bin_block(
@@ -95,13 +91,14 @@ def bin_block(
     kept_rows: Array,
     first_row: int,
     work: BinningPass,
+    trees: Array,
     order: Array,
-    scratch: Array,
+    scratch: tuple[Array, Array],
 ) -> None:
-    """With no `order`, the bins are only for walking trees, and are not laid out by rows."""
+    """`trees` are the `search_trees` of the edges."""
     n_features, n_rows = len(work.bins.columns), len(kept_rows) if len(kept_rows) else matrix.n_rows
     start, stop = first_row + task * BLOCK_ROWS, first_row + min((task + 1) * BLOCK_ROWS, n_rows)
-    keys, coarse = scratch[worker][0 : stop - start], scratch[worker][BLOCK_ROWS : scratch.shape[1]]
+    keys, ranks = scratch[0][worker], scratch[1][worker][0 : stop - start]
     for first in range(0, n_features, SLAB):
         changed, end = False, min(first + SLAB, n_features)
         for column in range(first, end):
@@ -110,8 +107,13 @@ def bin_block(
                 cells = matrix.column(column)
                 for row in range(start, stop):
                     value = cells.at(source_row(kept_rows, row - first_row))
-                    keys[row - start] = key_of(value, MISSING_KEY)
-                _bin_keys(keys, column, work, coarse, work.bins.columns[column][start:stop])
-        if changed and len(order):
+                    keys[row - start] = unsigned(key_of(value, MISSING_KEY))
+                rank_keys(trees[column], keys, ranks)
+                out = work.bins.columns[column][start:stop]
+                for index in range(len(out)):
+                    out[index] = ranks[index]
+                if len(work.unseen) and work.edges.exact[column]:
+                    _note_new_keys(keys, column, work, out)
+        if changed:
             for group in range(first // GROUP, group_count(end)):
                 _copy_to_rows(work.bins, order, group, start, stop)

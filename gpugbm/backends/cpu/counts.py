@@ -1,12 +1,20 @@
 """Counting a node's rows in each bin on the CPU, for `min_samples_leaf`."""
 
-from gpugbm.backends.cpu.bins import GROUP, slab_rows
-from gpugbm.backends.cpu.histogram import BLOCK_ROWS, LOOKAHEAD, add_cells, add_four, first_cell
+from gpugbm.backends.cpu.bins import GROUP, Groups
+from gpugbm.backends.cpu.histogram import (
+    BLOCK_ROWS,
+    LOOKAHEAD,
+    Slab,
+    add_cells,
+    add_four,
+    first_cell,
+)
+from gpugbm.backends.cpu.sparse import features_of, stored_within
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import prefetch
 from gpugbm.maths.counts import Tally
 from gpugbm.maths.fixed_point import entry_row
-from gpugbm.tables.bins import DenseBins, SparseBins
+from gpugbm.tables.bins import SparseBins
 
 
 def group_counts(tally: Tally, slot: int, group_starts: Array, first: int, stop: int) -> Array:
@@ -20,11 +28,8 @@ def add_counts(
     add_cells(group_counts(tally, slot, group_starts, first, stop), added, sign)
 
 
-def count_dense_rows(
-    bins: DenseBins, slab: int, group_starts: Array, entries: Array, offsets: Array, out: Array
-) -> None:
-    """`group_starts` has those of the slab's groups."""
-    rows, pitch = slab_rows(bins, slab)
+def count_dense_rows(slab: Slab, entries: Array, offsets: Array, out: Array) -> None:
+    rows, pitch, _, group_starts = slab
     for start in range(0, len(entries), BLOCK_ROWS):
         count = min(BLOCK_ROWS, len(entries) - start)
         for index in range(count):
@@ -41,13 +46,16 @@ def count_dense_rows(
                 add_four(counts, own, offset, 4, 1)
 
 
-def count_sparse_rows(bins: SparseBins, group_starts: Array, entries: Array, out: Array) -> None:
+def count_sparse_rows(
+    bins: SparseBins, group_starts: Array, groups: Groups, entries: Array, out: Array
+) -> None:
     """All rows start in the zero bins, and a stored cell moves one."""
-    for feature in range(len(bins.zero_bins)):
+    low, high = features_of(bins, groups)
+    for feature in range(low, high):
         out[first_cell(group_starts, feature) // 2 + bins.zero_bins[feature] * GROUP] = len(entries)
     for index in range(len(entries)):
-        row = entry_row(entries[index])
-        for position in range(bins.row_starts[row], bins.row_starts[row + 1]):
+        start, stop = stored_within(bins, entry_row(entries[index]), groups)
+        for position in range(start, stop):
             feature = bins.features[position]
             first = first_cell(group_starts, feature) // 2
             out[first + bins.bins[position] * GROUP] += 1

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.cpu.bins import GROUP, SLAB, aligned_empty, slab_rows
+from gpugbm.backends.cpu.bins import GROUP, SLAB, SLAB_GROUPS, Groups, aligned_empty, slab_rows
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import add_pair, item_bytes, load_as, prefetch, select
 from gpugbm.maths.fixed_point import (
@@ -68,6 +68,8 @@ def sum_bins(histogram: Array, first: int, count: int) -> Sums:
 
 
 class Slab(NamedTuple):
+    """Some groups of one slab."""
+
     rows: Array
     pitch: int
     width: int  # features from its first to the table's last
@@ -186,36 +188,23 @@ def _wide_entries(entries: Array, out: Array) -> Array:
     return out[0:count]
 
 
-def _slab_of(bins: DenseBins, index: int, group_starts: Array) -> Slab:
-    rows, pitch = slab_rows(bins, index)
-    return Slab(rows, pitch, len(bins.columns) - index * SLAB, group_starts)
+def slab_of(bins: DenseBins, group_starts: Array, groups: Groups) -> Slab:
+    (rows, pitch), (first, stop) = slab_rows(bins, groups.first // SLAB_GROUPS), groups
+    rows = rows[first % SLAB_GROUPS * GROUP : len(rows)]
+    return Slab(rows, pitch, len(bins.columns) - first * GROUP, group_starts[first : stop + 1])
 
 
 def remove_dense_rows(
-    bins: DenseBins,
-    slab_index: int,
-    group_starts: Array,
-    entries: Array,
-    values: Unrounded,
-    scratch: Scratch,
-    out: Array,
+    slab: Slab, entries: Array, values: Unrounded, scratch: Scratch, out: Array
 ) -> None:
-    """Take a block of rows at most away from one slab of a histogram."""
-    _add_block(entries, values, -1, _slab_of(bins, slab_index, group_starts), scratch.block, out)
+    """Take a block of rows at most away from a histogram."""
+    _add_block(entries, values, -1, slab, scratch.block, out)
 
 
 def add_dense_rows(
-    bins: DenseBins,
-    slab_index: int,
-    group_starts: Array,
-    entries: Array,
-    values: Unrounded,
-    scratch: Scratch,
-    out: Array,
+    slab: Slab, entries: Array, values: Unrounded, scratch: Scratch, out: Array
 ) -> None:
-    """Add some rows to one slab of a histogram."""
-    slab = _slab_of(bins, slab_index, group_starts)
-    rows = slab.rows
+    rows, group_starts = slab.rows, slab.group_starts
     packing = (
         values.scales.dither != 0.0 and len(entries) >= LEAST_ROWS_TO_PACK[item_bytes(rows) - 1]
     )

@@ -1,12 +1,18 @@
-"""What differs on the CPU between dense and sparse bins. A slab's histogram is built at one go."""
+"""What differs on the CPU between dense and sparse bins. Histograms are built a slab at a time."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.cpu.bins import GROUP, SLAB_GROUPS, feature_order
+from gpugbm.backends.cpu.bins import GROUP, SLAB_GROUPS, Groups, feature_order
 from gpugbm.backends.cpu.counts import count_dense_rows, count_sparse_rows
-from gpugbm.backends.cpu.histogram import BLOCK_ROWS, Scratch, add_dense_rows, remove_dense_rows
+from gpugbm.backends.cpu.histogram import (
+    BLOCK_ROWS,
+    Scratch,
+    add_dense_rows,
+    remove_dense_rows,
+    slab_of,
+)
 from gpugbm.backends.cpu.leaves import take_top_levels
 from gpugbm.backends.cpu.sparse import add_sparse_rows, has_at_most, remove_sparse_rows
 from gpugbm.backends.cpu.split import Search
@@ -19,6 +25,8 @@ from gpugbm.tables.bins import Bins, DenseBins, Features, SparseBins, group_star
 # A thin node's cell takes as long as so many cells of a histogram.
 THIN_COST = 4
 MOST_THIN_CELLS = 2**20
+PART_COST = 16
+LEAST_PART_ROWS = 1024
 
 
 class DenseLayout(NamedTuple):
@@ -28,28 +36,25 @@ class DenseLayout(NamedTuple):
     order: Array  # the feature at each position
 
     def add_rows(
-        self, slab: int, entries: Array, values: Unrounded, scratch: Scratch, out: Array
+        self, groups: Groups, entries: Array, values: Unrounded, scratch: Scratch, out: Array
     ) -> None:
-        first, stop = groups_of(self, slab)
-        starts = self.group_starts[first : stop + 1]
-        add_dense_rows(self.bins, slab, starts, entries, values, scratch, out)
+        add_dense_rows(slab_of(self.bins, self.group_starts, groups), entries, values, scratch, out)
 
-    def remove_rows(self, entries: Array, values: Unrounded, scratch: Scratch, out: Array) -> None:
-        for slab in range(slab_count(self)):
-            first, stop = groups_of(self, slab)
-            starts = self.group_starts[first : stop + 1]
-            remove_dense_rows(self.bins, slab, starts, entries, values, scratch, out)
+    def remove_rows(
+        self, groups: Groups, entries: Array, values: Unrounded, scratch: Scratch, out: Array
+    ) -> None:
+        slab = slab_of(self.bins, self.group_starts, groups)
+        remove_dense_rows(slab, entries, values, scratch, out)
 
     def is_thin(self, entries: Array, limit: int) -> bool:
         return len(entries) <= limit
 
-    def thin_split(self, search: Search, sheet: Sheet, n_entries: int) -> Split:
-        return best_dense_split(search, self.bins, sheet, n_entries)
+    def thin_split(self, search: Search, groups: Groups, sheet: Sheet, n_entries: int) -> Split:
+        return best_dense_split(search, self.bins, groups, sheet, n_entries)
 
-    def count_rows(self, slab: int, entries: Array, scratch: Scratch, out: Array) -> None:
-        first, stop = groups_of(self, slab)
-        starts = self.group_starts[first : stop + 1]
-        count_dense_rows(self.bins, slab, starts, entries, scratch.block[0], out)
+    def count_rows(self, groups: Groups, entries: Array, scratch: Scratch, out: Array) -> None:
+        slab = slab_of(self.bins, self.group_starts, groups)
+        count_dense_rows(slab, entries, scratch.block[0], out)
 
     def descend(self, top: Array, start: int, places: Array) -> bool:
         take_top_levels(top, self.bins.columns, start, places)
@@ -63,21 +68,23 @@ class SparseLayout(NamedTuple):
     order: Array
 
     def add_rows(
-        self, slab: int, entries: Array, values: Unrounded, scratch: Scratch, out: Array
+        self, groups: Groups, entries: Array, values: Unrounded, scratch: Scratch, out: Array
     ) -> None:
-        add_sparse_rows(self.bins, self.group_starts, entries, values, out)
+        add_sparse_rows(self.bins, self.group_starts, groups, entries, values, out)
 
-    def remove_rows(self, entries: Array, values: Unrounded, scratch: Scratch, out: Array) -> None:
-        remove_sparse_rows(self.bins, self.group_starts, entries, values, out)
+    def remove_rows(
+        self, groups: Groups, entries: Array, values: Unrounded, scratch: Scratch, out: Array
+    ) -> None:
+        remove_sparse_rows(self.bins, self.group_starts, groups, entries, values, out)
 
     def is_thin(self, entries: Array, limit: int) -> bool:
         return has_at_most(self.bins, entries, limit)
 
-    def thin_split(self, search: Search, sheet: Sheet, n_entries: int) -> Split:
-        return best_sparse_split(search, self.bins, sheet, n_entries)
+    def thin_split(self, search: Search, groups: Groups, sheet: Sheet, n_entries: int) -> Split:
+        return best_sparse_split(search, self.bins, groups, sheet, n_entries)
 
-    def count_rows(self, slab: int, entries: Array, scratch: Scratch, out: Array) -> None:
-        count_sparse_rows(self.bins, self.group_starts, entries, out)
+    def count_rows(self, groups: Groups, entries: Array, scratch: Scratch, out: Array) -> None:
+        count_sparse_rows(self.bins, self.group_starts, groups, entries, out)
 
     def descend(self, top: Array, start: int, places: Array) -> bool:
         """Sparse rows have no shortcut: they stay at the root."""
@@ -104,10 +111,15 @@ def thin_limit(layout: Layout) -> int:
     return min(n_cells // (THIN_COST * len(layout.order)), BLOCK_ROWS)
 
 
-def slab_count(layout: Layout) -> int:
-    return (len(layout.group_starts) - 2) // layout.slab_groups + 1
+def part_rows(layout: Layout) -> int:
+    """A node with fewer rows is not worth one more histogram, to be cleared and added in."""
+    n_cells, bins = int(layout.group_starts[-1]) * GROUP, layout.bins
+    per_row = (
+        len(layout.order) if isinstance(bins, DenseBins) else len(bins.bins) / len(bins.row_starts)
+    )
+    return max(int(PART_COST * n_cells / (per_row + 1)), LEAST_PART_ROWS)
 
 
-def groups_of(layout: Layout, slab: int) -> tuple[int, int]:
-    first = slab * layout.slab_groups
-    return first, min(first + layout.slab_groups, len(layout.group_starts) - 1)
+def slab_from(layout: Layout, first: int, stop: int) -> Groups:
+    """Those of some groups that are in the first one's slab."""
+    return Groups(first, min((first // layout.slab_groups + 1) * layout.slab_groups, stop))

@@ -1,13 +1,22 @@
 """The search for a node's best split on the CPU.
 
 A *run* is the thresholds of one feature, with its missing rows on one side. Runs wait in a queue
-until there is one for each lane, so no lane is spent on a feature that the node may not use.
+until there is one for each lane. They are first cut down to where their ceilings leave a chance.
 """
 
 from typing import Any, NamedTuple
 
-from gpugbm.backends.cpu.bins import GROUP
-from gpugbm.backends.cpu.histogram import LINE, first_cell, sum_bins
+from gpugbm.backends.cpu.bins import GROUP, SLAB_GROUPS
+from gpugbm.backends.cpu.ceilings import (
+    CHUNKS,
+    Gauge,
+    fill_ceilings,
+    gauge_of,
+    lane_of,
+    promising_bins,
+    set_ceiling,
+)
+from gpugbm.backends.cpu.histogram import LINE, first_cell, group_cells, sum_bins
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import (
     LANES,
@@ -37,6 +46,8 @@ from gpugbm.maths.splits import (
 # The queue, a word for each lane: a run's first cell, rank, length, direction and earlier sums.
 CELL, RANK, LENGTH, DIRECTION, GRADIENT, HESSIAN, QUEUE_WORDS = range(0, 7 * LANES, LANES)
 SCRATCH_WORDS = 8 * LANES + ORDER_WORDS
+CEILINGS_SHAPE = SLAB_GROUPS, CHUNKS + 1, GROUP
+HOPE = 0.97  # the best merit is seldom less than this share of the highest ceiling
 
 
 class Search(NamedTuple):
@@ -48,6 +59,8 @@ class Search(NamedTuple):
     starts: Array  # each group's first line
     order: Array  # the feature at each position
     scratch: Array  # the queue, then the order of a feature's categories
+    ceilings: Array  # float32, of CEILINGS_SHAPE
+    largest_sum: float  # of the node's gradients
 
 
 class Leader(NamedTuple):
@@ -109,20 +122,56 @@ def _enqueue(
     queue[GRADIENT + lane], queue[HESSIAN + lane] = before
 
 
-def _best_threshold(
-    search: Search, histogram: Array, census: Census | None, first: int, stop: int
+def _has_missing(histogram: Array, cell: int) -> bool:
+    return histogram[cell] | histogram[cell + 1] != 0
+
+
+def _outline_group(search: Search, histogram: Array, gauge: Gauge, group: int) -> float:
+    """Fill in a group's ceilings; return the highest of a feature that has thresholds to try."""
+    ceilings, lanes, n_sides = search.ceilings[group % SLAB_GROUPS], 0, 0
+    for position in range(group * GROUP, min((group + 1) * GROUP, len(search.order))):
+        feature = search.order[position]
+        if not search.candidates.categorical[feature] and searched_bins(search, feature)[1]:
+            any_missing = _has_missing(histogram, first_cell(search.starts, position))
+            lanes, n_sides = lanes | 1 << lane_of(position), max(n_sides, 1 + int(any_missing))
+    cells, top = group_cells(search.starts, histogram, group, group + 1), NO_MERIT
+    fill_ceilings(cells, n_sides, gauge, ceilings)
+    for lane in range(GROUP):
+        top = max(top, select(lanes >> lane & 1 != 0, ceilings[CHUNKS, lane], NO_MERIT))
+    return top * gauge.to_merit
+
+
+def _hopeful_bins(search: Search, gauge: Gauge, position: int, bar: float) -> tuple[int, int]:
+    feature, group = search.order[position], position // GROUP
+    ceilings = search.ceilings[group % SLAB_GROUPS]
+    n_lines = search.starts[group + 1] - search.starts[group]
+    first, last = promising_bins(ceilings, n_lines, lane_of(position), gauge, bar)
+    if first > last or search.candidates.categorical[feature]:
+        return 1, 0
+    low, high = searched_bins(search, feature)
+    return max(first, low), min(last, high)
+
+
+def _try_thresholds(
+    search: Search,
+    histogram: Array,
+    census: Census | None,
+    gauge: Gauge,
+    positions: tuple[int, int],
+    bar: float,
+    leader: Leader,
 ) -> Leader:
-    candidates, queue, n_queued = search.candidates, search.scratch, 0
-    leader = Leader(NO_MERIT, 0, 0)
+    """Of all those that may reach `bar`."""
+    queue, n_queued = search.scratch, 0
     for lane in range(LANES):
         queue[CELL + lane] = queue[LENGTH + lane] = 0
-    for position in range(first, stop):
-        feature, cell = search.order[position], first_cell(search.starts, position)
-        if candidates.categorical[feature]:
+    for position in range(positions[0], positions[1]):
+        low, high = _hopeful_bins(search, gauge, position, bar)
+        if low > high:
             continue
-        (low, high), n_bins = searched_bins(search, feature), candidates.n_bins[feature]
-        any_missing = histogram[cell] | histogram[cell + 1] != 0
-        for missing_left in range(1 + int(any_missing) if low <= high else 0):
+        feature, cell = search.order[position], first_cell(search.starts, position)
+        n_bins = search.candidates.n_bins[feature]
+        for missing_left in range(1 + int(_has_missing(histogram, cell))):
             begin, end = 1, n_bins - 1
             if census is not None:
                 begin, end = counted_range(histogram, census, cell, LINE, n_bins, missing_left)
@@ -137,17 +186,54 @@ def _best_threshold(
     return _scan(histogram, queue, search.judge, leader)
 
 
+def _best_threshold(
+    search: Search, histogram: Array, census: Census | None, first: int, stop: int, bar: float
+) -> Leader:
+    # A lone random threshold is quicker to try than to bound.
+    is_bounded = not search.candidates.random_thresholds
+    gauge, leader = gauge_of(search.judge, search.largest_sum, is_bounded), Leader(NO_MERIT, 0, 0)
+    while first < stop:
+        end, hope = min(first + SLAB_GROUPS, stop), NO_MERIT
+        for group in range(first, end if gauge.to_merit else first):
+            hope = max(hope, HOPE * _outline_group(search, histogram, gauge, group))
+        positions = first * GROUP, min(end * GROUP, len(search.order))
+        while True:
+            tried = max(hope, bar)
+            leader = _try_thresholds(search, histogram, census, gauge, positions, tried, leader)
+            bar, hope = max(bar, leader.merit), NO_MERIT
+            if bar >= tried:
+                break
+        first = end
+    return leader
+
+
 def _best_set(
-    search: Search, histogram: Array, census: Census | None, first: int, stop: int
+    search: Search, histogram: Array, census: Census | None, first: int, stop: int, bar: float
 ) -> Split:
-    candidates, order = search.candidates, search.scratch[QUEUE_WORDS : len(search.scratch)]
-    best, judge = no_split(), search.judge
-    for position in range(first, stop):
+    best = no_split()
+    for position in range(first * GROUP, min(stop * GROUP, len(search.order))):
         feature, cell = search.order[position], first_cell(search.starts, position)
-        if candidates.categorical[feature] and searched_bins(search, feature)[1]:
-            split = category_split(histogram, census, cell, LINE, candidates, feature, judge, order)
+        if search.candidates.categorical[feature] and searched_bins(search, feature)[1]:
+            split = set_split(search, histogram, census, cell, LINE, feature, max(bar, best.merit))
             best = better_split(best, split)
     return best
+
+
+def set_split(
+    search: Search,
+    histogram: Array,
+    census: Census | None,
+    cell: int,
+    stride: int,
+    feature: int,
+    bar: float,
+) -> Split:
+    """A categorical feature's best split, or none if that cannot reach `bar`."""
+    candidates, judge, cells = search.candidates, search.judge, histogram[cell : len(histogram)]
+    if set_ceiling(cells, stride, candidates.n_bins[feature], judge) < bar:
+        return no_split()
+    order = search.scratch[QUEUE_WORDS : len(search.scratch)]
+    return category_split(histogram, census, cell, stride, candidates, feature, judge, order)
 
 
 def node_total(starts: Array, histogram: Array, group: int) -> Sums:
@@ -156,14 +242,13 @@ def node_total(starts: Array, histogram: Array, group: int) -> Sums:
 
 
 def best_split(
-    search: Search, histogram: Array, census: Census | None, first_group: int, stop_group: int
+    search: Search, histogram: Array, census: Census | None, first: int, stop: int, bar: float
 ) -> Split:
-    """The best split among some groups of features."""
-    first, stop = first_group * GROUP, min(stop_group * GROUP, len(search.order))
+    """The best split among some groups of features. One below `bar` in merit may be missed."""
     if not can_split(search.judge.total.hessian, search.judge.scales):
         return no_split()
-    merit, rank, last_cell = _best_threshold(search, histogram, census, first, stop)
-    by_set = _best_set(search, histogram, census, first, stop)
+    merit, rank, last_cell = _best_threshold(search, histogram, census, first, stop, bar)
+    by_set = _best_set(search, histogram, census, first, stop, max(bar, merit))
     if not beats(merit, rank, by_set.merit, by_set.rank):
         return by_set
     _, missing_left, last_bin = unrank(rank)

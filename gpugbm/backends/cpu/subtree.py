@@ -2,26 +2,31 @@
 
 from typing import NamedTuple
 
+from gpugbm.backends.cpu.bins import Groups
 from gpugbm.backends.cpu.counts import add_counts, group_counts
 from gpugbm.backends.cpu.histogram import Scratch, add_cells, group_cells
-from gpugbm.backends.cpu.layouts import Layout, groups_of, slab_count
-from gpugbm.backends.cpu.partition import partition_node
+from gpugbm.backends.cpu.layouts import Layout, slab_from
+from gpugbm.backends.cpu.partition import NEAR_ROWS, ByTable, by_table, partition
 from gpugbm.backends.cpu.split import Search, best_split, node_total
 from gpugbm.backends.cpu.thin import Sheet, list_rows, sheet_of
 from gpugbm.backends.gradients import Gradients
 from gpugbm.backends.protocol import Growth
 from gpugbm.backends.trees import Trees, apply_split
 from gpugbm.compiler.arguments import Array
+from gpugbm.compiler.primitives import to_float
 from gpugbm.maths.candidates import Salts
 from gpugbm.maths.counts import Tally, census_of
 from gpugbm.maths.fixed_point import Sums
 from gpugbm.maths.splits import Split, better_split, can_split, no_split
 
-NO_NODE = -1
+NO_NODE = NO_SLOT = -1
 
 
 class Branch(NamedTuple):
-    """A node with its stretch of the entries and its histogram's slot in the pool."""
+    """A node with its stretch of the entries and its histogram's slot in the pool.
+
+    As a parent, the number ~n stands above node n alone.
+    """
 
     output: int
     node: int
@@ -36,10 +41,22 @@ class Workshop(NamedTuple):
     growth: Growth
     pool: Array  # (slots, cells)
     scratch: Scratch
+    sides: Array  # uint8, (workers, bins)
     search_scratch: Array  # (workers, split.SCRATCH_WORDS)
+    ceilings: Array  # (workers, *split.CEILINGS_SHAPE)
+    largest_unit: float  # a row's gradient at the fine scale is no larger
+    rows_elsewhere: int  # with other workers
     least_entries: int  # a node with fewer cannot split
     sheets: Sheet
     thin_limit: int  # -1 if every node needs a histogram
+
+
+def closed_branch() -> Branch:
+    return Branch(0, 0, -1, 0, 0, NO_SLOT)
+
+
+def above_root(gradients: Gradients, output: int) -> Branch:
+    return Branch(output, NO_NODE, 0, 0, gradients.cursors[output, 0], NO_SLOT)
 
 
 def entries_of(gradients: Gradients, branch: Branch, depth: int) -> Array:
@@ -54,6 +71,8 @@ def children_of(
     `lead` is how many more of the other workers' rows go left than right.
     """
     output, node, depth, begin, end, inherited = parent
+    if node < 0:
+        return Branch(output, ~node, depth, begin, end, slot), parent
     left = trees.nodes[output, node].left
     if middle - begin + lead <= end - middle:
         small = Branch(output, left, depth + 1, begin, middle, slot)
@@ -71,15 +90,20 @@ def settle(growth: Growth, branch: Branch, split: Split) -> bool:
     return fertile and branch.depth + 1 < growth.max_depth
 
 
-def partition_branch(shop: Workshop, parent: Branch) -> int:
+def router_of(shop: Workshop, worker: int, parent: Branch) -> ByTable:
+    node = shop.growth.trees.nodes[parent.output, parent.node]
+    n_bins = shop.growth.candidates.n_bins[node.feature]
+    return by_table(shop.layout.bins, node, n_bins, shop.sides[worker])
+
+
+def partition_branch(shop: Workshop, worker: int, parent: Branch) -> int:
     """Returns where the right child's entries begin."""
-    gradients, node = shop.growth.gradients, shop.growth.trees.nodes[parent.output, parent.node]
-    source, target = (
-        entries_of(gradients, parent, parent.depth),
-        entries_of(gradients, parent, parent.depth + 1),
-    )
-    n_rows = gradients.entries.shape[2]
-    return parent.begin + partition_node(source, shop.layout.bins, node, n_rows, target)
+    if parent.node < 0:
+        return parent.end
+    gradients, router = shop.growth.gradients, router_of(shop, worker, parent)
+    source = entries_of(gradients, parent, parent.depth)
+    target = entries_of(gradients, parent, parent.depth + 1)
+    return parent.begin + partition(source, router, gradients.entries.shape[2] > NEAR_ROWS, target)
 
 
 def build_slab(
@@ -88,22 +112,22 @@ def build_slab(
     worker: int,
     output: int,
     entries: Array,
-    slab: int,
+    groups: Groups,
     slot: int,
 ) -> None:
-    """Set one slab of a histogram to the sums over `entries`."""
+    """Set some groups of one slab of a histogram to the sums over `entries`."""
     gradients, histogram = shop.growth.gradients, shop.pool[slot]
-    first, stop = groups_of(shop.layout, slab)
+    first, stop = groups
     cells = group_cells(shop.layout.group_starts, histogram, first, stop)
     for index in range(len(cells)):
         cells[index] = 0
     scratch = Scratch(shop.scratch.packed[worker], shop.scratch.block[worker])
-    shop.layout.add_rows(slab, entries, gradients.unrounded(output), scratch, histogram)
+    shop.layout.add_rows(groups, entries, gradients.unrounded(output), scratch, histogram)
     if tally is not None:
         counts = group_counts(tally, slot, shop.layout.group_starts, first, stop)
         for index in range(len(counts)):
             counts[index] = 0
-        shop.layout.count_rows(slab, entries, scratch, tally.counts[slot])
+        shop.layout.count_rows(groups, entries, scratch, tally.counts[slot])
 
 
 def _search_of(shop: Workshop, worker: int, branch: Branch, total: Sums) -> Search:
@@ -111,7 +135,18 @@ def _search_of(shop: Workshop, worker: int, branch: Branch, total: Sums) -> Sear
     scales = growth.gradients.scales[branch.output]
     salts = Salts(scales.salt, growth.trees.salts[branch.output, branch.node])
     judge = growth.rules.judge(branch.output, branch.node, total, scales)
-    return Search(growth.candidates, salts, judge, layout.group_starts, layout.order, scratch)
+    largest = shop.largest_unit * (scales.gradient / scales.fine_gradient) + 1.0
+    largest *= to_float(branch.end - branch.begin + shop.rows_elsewhere)
+    return Search(
+        growth.candidates,
+        salts,
+        judge,
+        layout.group_starts,
+        layout.order,
+        scratch,
+        shop.ceilings[worker],
+        largest,
+    )
 
 
 def count_thin(shop: Workshop, children: tuple[Branch, Branch]) -> int:
@@ -124,22 +159,44 @@ def count_thin(shop: Workshop, children: tuple[Branch, Branch]) -> int:
     return count
 
 
-def search_thin(
-    shop: Workshop, worker: int, children: tuple[Branch, Branch], n_thin: int, best: Array
-) -> None:
-    """Set `best` for the thin children. A large one that is not gets its histogram."""
+def _search_thin(shop: Workshop, worker: int, branch: Branch, groups: Groups) -> Split:
     gradients, sheet = shop.growth.gradients, sheet_of(shop.sheets, worker)
-    values = gradients.unrounded(children[0].output)
-    for child in range(n_thin):
-        branch = children[1] if child else children[0]
-        entries = entries_of(gradients, branch, branch.depth)
-        if n_thin == 1 and children[1].node >= 0:
-            scratch = Scratch(shop.scratch.packed[worker], shop.scratch.block[worker])
-            shop.layout.remove_rows(entries, values, scratch, shop.pool[children[1].slot])
-        total = list_rows(entries, values, sheet)
-        if len(entries) >= shop.least_entries and can_split(total.hessian, values.scales):
-            search = _search_of(shop, worker, branch, total)
-            best[child] = shop.layout.thin_split(search, sheet, len(entries))
+    entries, values = (
+        entries_of(gradients, branch, branch.depth),
+        gradients.unrounded(branch.output),
+    )
+    total = list_rows(entries, values, sheet)
+    if len(entries) < shop.least_entries or not can_split(total.hessian, values.scales):
+        return no_split()
+    search = _search_of(shop, worker, branch, total)
+    return shop.layout.thin_split(search, groups, sheet, len(entries))
+
+
+def _search_slab(
+    shop: Workshop, tally: Tally | None, worker: int, branch: Branch, groups: Groups, best: Split
+) -> Split:
+    """Improve on `best`."""
+    if branch.end - branch.begin < shop.least_entries:
+        return best
+    histogram, (first, stop) = shop.pool[branch.slot], groups
+    total = node_total(shop.layout.group_starts, histogram, stop - 1)
+    search = _search_of(shop, worker, branch, total)
+    if tally is None:
+        split = best_split(search, histogram, None, first, stop, best.merit)
+    else:
+        census = census_of(tally, branch.slot)
+        split = best_split(search, histogram, census, first, stop, best.merit)
+    return better_split(best, split)
+
+
+def add_slot(
+    shop: Workshop, tally: Tally | None, slot: int, other: int, groups: Groups, sign: int
+) -> None:
+    starts, (first, stop) = shop.layout.group_starts, groups
+    added = group_cells(starts, shop.pool[other], first, stop)
+    add_cells(group_cells(starts, shop.pool[slot], first, stop), added, sign)
+    if tally is not None:
+        add_counts(tally, slot, other, starts, first, stop, sign)
 
 
 def search_children(
@@ -147,29 +204,31 @@ def search_children(
     tally: Tally | None,
     worker: int,
     children: tuple[Branch, Branch],
-    n_thin: int,
-    first: int,
-    stop: int,
+    groups: Groups,
+    is_built: bool,
     best: Array,
 ) -> None:
-    """Turn some groups of the parent's histogram into the large child's, and improve on `best`."""
-    (small, large), starts = children, shop.layout.group_starts
-    for child in range(n_thin, 1 if large.node < 0 else 2):
-        branch = large if child else small
-        histogram = shop.pool[branch.slot]
-        if child and not n_thin:
-            built = group_cells(starts, shop.pool[small.slot], first, stop)
-            add_cells(group_cells(starts, histogram, first, stop), built, -1)
-            if tally is not None:
-                add_counts(tally, large.slot, small.slot, starts, first, stop, -1)
-        if branch.end - branch.begin < shop.least_entries:
-            continue
-        search = _search_of(shop, worker, branch, node_total(starts, histogram, stop - 1))
-        if tally is None:
-            split = best_split(search, histogram, None, first, stop)
-        else:
-            split = best_split(search, histogram, census_of(tally, branch.slot), first, stop)
-        best[child] = better_split(best[child], split)
+    """Set each child's `best` among some groups, whose parent's sums become the large child's."""
+    (small, large), gradients = children, shop.growth.gradients
+    entries, n_children = entries_of(gradients, small, small.depth), 1 + int(large.node >= 0)
+    n_thin, first = count_thin(shop, children), groups.first
+    best[0] = best[1] = no_split()
+    for child in range(n_thin):
+        best[child] = _search_thin(shop, worker, large if child else small, groups)
+    while first < groups.stop and n_thin < n_children:
+        slab = slab_from(shop.layout, first, groups.stop)
+        if n_thin:
+            scratch = Scratch(shop.scratch.packed[worker], shop.scratch.block[worker])
+            values = gradients.unrounded(small.output)
+            shop.layout.remove_rows(slab, entries, values, scratch, shop.pool[large.slot])
+        elif not is_built:
+            build_slab(shop, tally, worker, small.output, entries, slab, small.slot)
+        for child in range(n_thin, n_children):
+            if child and not n_thin:
+                add_slot(shop, tally, large.slot, small.slot, slab, -1)
+            branch = large if child else small
+            best[child] = _search_slab(shop, tally, worker, branch, slab, best[child])
+        first = slab.stop
 
 
 def grow_subtree(
@@ -177,35 +236,28 @@ def grow_subtree(
     worker: int,
     shop: Workshop,
     tally: Tally | None,
-    roots: Array,
+    parents: Array,
     stacks: Array,
     splits: Array,
 ) -> None:
-    """Grow everything below `roots[task]`, a node that is already split.
+    """Grow everything below `parents[task]`.
 
     The worker owns one pool slot for each place on its stack. The smaller child goes first, so the
     stack is no higher than log2(rows).
     """
     growth, stack, best = shop.growth, stacks[worker], splits[worker]
-    stack[0], height = roots[task], 1
+    stack[0], height = parents[task], 1
+    groups = Groups(0, len(shop.layout.group_starts) - 1)
     while height:
         height -= 1
         parent = stack[height]
-        if parent.node == NO_NODE:
+        if parent.depth < 0:
             continue
-        middle = partition_branch(shop, parent)
-        small, large = children_of(growth.trees, parent, middle, 0, worker * len(stack) + height)
-        entries = entries_of(growth.gradients, small, small.depth)
-        best[0] = best[1] = no_split()
-        n_thin = count_thin(shop, (small, large))
-        search_thin(shop, worker, (small, large), n_thin, best)
-        for slab in range(slab_count(shop.layout) if n_thin < 2 else 0):
-            if not n_thin:
-                build_slab(shop, tally, worker, small.output, entries, slab, small.slot)
-            first, stop = groups_of(shop.layout, slab)
-            search_children(shop, tally, worker, (small, large), n_thin, first, stop, best)
+        middle = partition_branch(shop, worker, parent)
+        children = children_of(growth.trees, parent, middle, 0, worker * len(stack) + height)
+        search_children(shop, tally, worker, children, groups, False, best)
         for child in range(1, -1, -1):
-            branch = large if child else small
-            fertile = settle(growth, branch, best[child])
-            stack[height] = branch if fertile else Branch(0, NO_NODE, 0, 0, 0, 0)
+            branch = children[1] if child else children[0]
+            fertile = branch.node >= 0 and settle(growth, branch, best[child])
+            stack[height] = branch if fertile else closed_branch()
             height += 1

@@ -10,18 +10,17 @@ import numpy as np
 from numpy import int8
 
 from gpugbm.backends.cpu.bins import CACHE_LINE, aligned_empty
+from gpugbm.backends.cpu.ranks import rank_keys, unsigned
 from gpugbm.backends.cpu.sweep_plan import (
     MERGED_PLANES,
-    MISSING_RANK,
     PLACES,
     Pass,
-    Plane,
     SweepPlan,
     Test,
 )
 from gpugbm.backends.protocol import blocks_for
 from gpugbm.compiler.arguments import Array
-from gpugbm.compiler.primitives import STRIDE, bits_float, count_below, float_bits, select
+from gpugbm.compiler.primitives import bits_float, float_bits, select
 from gpugbm.forest import Routes
 from gpugbm.maths.elementary import nearest_integer
 from gpugbm.maths.keys import MISSING_KEY, key_of
@@ -38,7 +37,6 @@ class Scratch(NamedTuple):
     planes: Array  # uint8, (planes, rows)
     places: Array  # uint8
     keys: Array
-    outlines: Array  # int32
     leaves: Array  # int32
     walking: Array  # int32
 
@@ -55,22 +53,8 @@ def block_rows(n_rows: int, n_workers: int) -> int:
 def make_scratch(plan: SweepPlan, rows: int, n_workers: int) -> Scratch:
     # An odd number of lines keeps the planes out of one another's sets of the cache.
     planes = aligned_empty((n_workers, plan.n_planes, rows + CACHE_LINE | CACHE_LINE), np.uint8)
-    kinds = np.uint8, np.int64, np.int32, np.int32, np.int32
+    kinds = np.uint8, np.int64, np.int32, np.int32
     return Scratch(planes, *(np.empty((n_workers, rows), kind) for kind in kinds))
-
-
-def _rank_keys(
-    plane: Plane, bounds: Array, outlines: Array, keys: Array, own: Array, out: Array
-) -> None:
-    """Two vector steps among the outlines, and then on past the few bounds that share one."""
-    for index in range(len(keys)):
-        own[index] = min(max((keys[index] >> 1) - plane.origin, 0), plane.span + 1) >> plane.shift
-    for index in range(len(keys)):
-        first = STRIDE * count_below(outlines, own[index])
-        rank = first + count_below(outlines[STRIDE + first : len(outlines)], own[index])
-        while bounds[rank] < keys[index]:
-            rank += 1
-        out[index] = select(keys[index] == MISSING_KEY, MISSING_RANK, rank)
 
 
 def _spread_codes(values: Array, planes: Array) -> None:
@@ -92,20 +76,18 @@ def _merge_set(test: Test, planes: Array, out: Array) -> None:
             out[row] = (out[row] if part else 0) | bits[row] & mask
 
 
-def _fill_planes(
-    matrix: Matrix, start: int, plan: SweepPlan, planes: Array, keys: Array, own: Array
-) -> None:
+def _fill_planes(matrix: Matrix, start: int, plan: SweepPlan, planes: Array, keys: Array) -> None:
     for index in range(len(plan.planes)):
         plane, out = plan.planes[index], planes[plan.planes[index].number]
         column = matrix.column(plane.column)
         for row in range(len(keys)):
             keys[row] = float_bits(column.at(start + row))
-        if index >= len(plan.bounds):
+        if index >= len(plan.trees):
             _spread_codes(keys, planes[plane.number : len(planes)])
             continue
         for row in range(len(keys)):
-            keys[row] = key_of(bits_float(keys[row]), MISSING_KEY)
-        _rank_keys(plane, plan.bounds[index], plan.outlines[index], keys, own, out)
+            keys[row] = unsigned(key_of(bits_float(keys[row]), MISSING_KEY))
+        rank_keys(plan.trees[index], keys, out[0 : len(keys)])
 
 
 def _above(byte: int, bias: int, limit: int) -> bool:
@@ -159,9 +141,7 @@ def sweep_block(
     start = task * len(places)
     count = min(len(places), matrix.n_rows - start)
     out, leaves = out[start : start + count], scratch.leaves[worker][0:count]
-    _fill_planes(
-        matrix, start, plan, planes, scratch.keys[worker][0:count], scratch.outlines[worker]
-    )
+    _fill_planes(matrix, start, plan, planes, scratch.keys[worker][0:count])
     for tree in range(trees[0], trees[1]):
         root, column = routes.roots[tree], tree % out.shape[1]
         nodes = plan.nodes[root : root + PLACES]

@@ -1,7 +1,7 @@
 """A forest, laid out for sweeping a block of rows through it a byte to a row.
 
 A *plane* holds each row's rank among up to 254 of a feature's thresholds, or its category's code.
-Missing values have the rank 255, which a test's bias wraps round to the lowest if they go left.
+Missing values have the rank 0, which a test's bias wraps round to the highest if they go right.
 A plane of codes is followed by planes with a bit for each code. Before a pass, those of a set are
 merged into one of the first three planes, and that is tested for being above 0.
 """
@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpugbm.backends.cpu.ranks import search_trees
 from gpugbm.backends.cpu.team import Bound
 from gpugbm.compiler.arguments import Array, Byte, Int32, Records, SignedByte
 from gpugbm.forest import LEAF, Forest
-from gpugbm.maths.keys import HIGHEST_KEY, keys_of
+from gpugbm.maths.keys import HIGHEST_KEY, MISSING_KEY, keys_of
 
-PLANE_THRESHOLDS, MISSING_RANK = 254, 255
+PLANE_THRESHOLDS = 254
 PLACES = 256
 MERGED_PLANES, BIT_PLANES = 3, 8
 NEVER = 127  # the limit that no signed byte is above
@@ -24,9 +25,6 @@ NEVER = 127  # the limit that no signed byte is above
 class Plane(NamedTuple):
     column: Int32
     number: Int32
-    origin: int  # a key's *outline* is its distance from here, in 31 bits
-    span: int
-    shift: int
 
 
 class Test(NamedTuple):
@@ -63,8 +61,7 @@ class Pass(NamedTuple):
 class SweepPlan(NamedTuple):
     planes: Array  # those of ranks, and then those of codes
     n_planes: int
-    bounds: Array  # (planes, 256): keys, padded with the highest
-    outlines: Array  # int32, (planes, 16 + 256): of every 16th bound, and then of them all
+    trees: Array  # the `search_trees` of each plane of ranks
     tests: Array  # by node
     passes: Array  # a tree's start at half of its root's number
     nodes: Array  # int32: the node at each place. A tree's start at its root's number.
@@ -140,10 +137,11 @@ def _rank_thresholds(forest: Forest, tests: np.ndarray) -> tuple[np.ndarray, np.
     ranks = (ranks - is_endless) % PLANE_THRESHOLDS + is_endless
     planes = np.cumsum(ranks == 0) - 1
     bounds = np.full((np.sum(ranks == 0), PLACES), HIGHEST_KEY)
-    bounds[planes[~is_endless], ranks[~is_endless]] = keys[numbers[~is_endless]]
-    wraps = forest.missing_left[chosen]
-    tests["plane"][chosen], tests["bias"][chosen] = MERGED_PLANES + planes[uses], 128 + wraps
-    tests["limit"][chosen] = ranks[uses] + wraps - 128
+    bounds[:, 0] = MISSING_KEY
+    bounds[planes[~is_endless], 1 + ranks[~is_endless]] = keys[numbers[~is_endless]]
+    goes_left = forest.missing_left[chosen]
+    tests["plane"][chosen], tests["bias"][chosen] = MERGED_PLANES + planes[uses], 127 + goes_left
+    tests["limit"][chosen] = ranks[uses] + goes_left - 128
     return columns[ranks == 0], bounds
 
 
@@ -161,20 +159,12 @@ def sweep_plan(forest: Forest) -> SweepPlan:
     test["plane"][sets] = numbers[len(ranked) + uses]
 
     planes = Records.empty(np, Plane, len(ranked) + len(coded))
-    plane, used = planes.fields(), bounds < HIGHEST_KEY
+    plane = planes.fields()
     plane["column"], plane["number"] = np.concatenate([ranked, coded]), numbers[:-1]
-    origins = bounds[:, :1] >> 1  # halves cannot overflow
-    distances = np.where(used, (bounds >> 1) - origins, 0)
-    spans = distances.max(axis=1, initial=0)
-    shifts = np.maximum(np.frexp(spans + 1.0)[1] - 30, 0)
-    for name, values in (("origin", origins[:, 0]), ("span", spans), ("shift", shifts)):
-        plane[name][: len(ranked)] = values
-    outlines = np.where(used, distances >> shifts[:, None], 2**31 - 1).astype(np.int32)
     plan = SweepPlan(
         planes,
         int(numbers[-1]),
-        bounds,
-        np.hstack([outlines[:, 15::16], outlines]),
+        search_trees(bounds, HIGHEST_KEY),
         tests,
         Records.empty(np, Pass, n_nodes // 2 + 1),
         np.empty(n_nodes, np.int32),

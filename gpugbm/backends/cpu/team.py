@@ -5,16 +5,18 @@ for a moment between launches. A launch is over when its tasks are done, whoever
 never waits for a helper that the system has not scheduled. Each team has its own threads, which
 makes it safe across forks and beside other teams.
 
+A `Program` goes from one launch to the next in compiled code, as a CUDA graph does.
+
 Compiled code sees no signals. In a large job, a launch that may last long is therefore led by a
 thread of the team, while the caller waits in Python.
 """
 
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
@@ -25,7 +27,9 @@ from gpugbm.compiler.primitives import call_kernel, ordered_add, ordered_load, o
 from gpugbm.compiler.workers import Workers, wait_for
 
 # Words of the team's board. The two counters have a cache line each.
-UNCLAIMED, UNFINISHED, TASKS, KERNEL, WORDS, CANCELLED, BOARD_SIZE = 0, 8, 16, 17, 18, 19, 24
+UNCLAIMED, UNFINISHED, BOARD_SIZE = 0, 8, 32
+TASKS, KERNEL, WORDS = range(1, 4)
+CANCELLED, AWAKE = range(24, 26)
 SPINS = 4000  # about 0.1 ms
 # A leader that has spun so many times in vain waits for a long task, or for a helper with no core.
 LEADER_TURNS = 4
@@ -53,12 +57,8 @@ def _take_tasks(board: Array, worker: int) -> None:
             ordered_add(board, UNFINISHED, -1)
 
 
-def _serve(n_tasks: int, worker: int, board: Array, kernel: int, words: int) -> None:
-    """Worker 0 posts `n_tasks` and returns when they are done; any worker, when it idles long."""
-    if n_tasks:
-        board[TASKS], board[KERNEL], board[WORDS] = n_tasks, kernel, words
-        ordered_store(board, UNFINISHED, n_tasks)
-        ordered_store(board, UNCLAIMED, n_tasks)
+def _serve(_: int, worker: int, board: Array) -> None:
+    """Worker 0 returns when the tasks are done; any worker, when it idles long."""
     idle = 0
     while idle < SPINS and (worker != 0 or ordered_load(board, UNFINISHED) > 0):
         if ordered_load(board, UNCLAIMED) > 0:
@@ -67,6 +67,37 @@ def _serve(n_tasks: int, worker: int, board: Array, kernel: int, words: int) -> 
         else:
             pause()
             idle += 1
+
+
+class Script(NamedTuple):
+    kernels: Array  # (steps, 2): the addresses of a kernel and of its words; 0 for a step in Python
+    tasks: Array  # (steps + 1,): a step with none is skipped. If the last is not 0, all repeat.
+    position: Array  # (1,): the next step
+    n_threads: int
+
+
+def _follow(woken: int, _: int, board: Array, script: Script) -> None:
+    """Lead launches until the script ends or needs Python: for a step, for helpers or for a nap."""
+    while not (ordered_load(board, UNFINISHED) or ordered_load(board, CANCELLED)):
+        step = script.position[0]
+        n_tasks = script.tasks[step]
+        if step == len(script.kernels):
+            if not n_tasks:
+                return
+            script.position[0] = 0
+            continue
+        kernel, words = script.kernels[step, 0], script.kernels[step, 1]
+        lacks_helpers = min(n_tasks, script.n_threads) > 1 + ordered_load(board, AWAKE)
+        if n_tasks and (not kernel or (lacks_helpers and not woken)):
+            return
+        script.position[0], woken = step + 1, 0
+        if n_tasks == 1:
+            call_kernel(kernel, 0, 0, words)
+        elif n_tasks:
+            board[TASKS], board[KERNEL], board[WORDS] = n_tasks, kernel, words
+            ordered_store(board, UNFINISHED, n_tasks)
+            ordered_store(board, UNCLAIMED, n_tasks)
+            _serve(0, 0, board)
 
 
 class Bound:
@@ -84,35 +115,59 @@ class Bound:
 
 class Launch:
     def __init__(self, team: "Team", work: Bound, n_tasks: int) -> None:
-        self._team, self._work, self._n_tasks = team, work, n_tasks
-        self._serve: Bound | None = None
-        self._longest_seconds: float | None = None
-
-    def _run_here(self, n_tasks: int) -> None:
-        if n_tasks == 1:
-            self._work()
-        elif n_tasks:
-            if self._serve is None:
-                kernel, words = self._work.kernel.address, self._work.words
-                self._serve = Bound(_serve, self._team.board, kernel, words)
-            self._team.lead(self._serve, self._work, n_tasks)
-
-    def _run_interruptibly(self, n_tasks: int) -> None:
-        longest, start = self._longest_seconds, time.perf_counter()
-        if longest is None or longest >= LONG_SECONDS:
-            self._team.hand_over(self._run_here, [n_tasks])
-        else:
-            self._run_here(n_tasks)
-        self._longest_seconds = max(longest or 0.0, time.perf_counter() - start)
-
-    def run(self, n_tasks: int) -> None:
-        if self._team.has_large_job:
-            self._run_interruptibly(n_tasks)
-        else:
-            self._run_here(n_tasks)
+        self._team, self.work, self.n_tasks = team, work, n_tasks
+        self._alone: Program | None = None
 
     def __call__(self) -> None:
-        self.run(self._n_tasks)
+        if self.n_tasks == 1 and not self._team.has_large_job:
+            self.work()
+            return
+        if self._alone is None:  # of a copy, since a cycle would keep the arrays from being freed
+            self._alone = Program(self._team, [Launch(self._team, self.work, self.n_tasks)])
+        self._alone()
+
+
+class Program:
+    def __init__(
+        self, team: "Team", steps: Sequence[Callable[[], None]], tasks: Array | None = None
+    ) -> None:
+        """`tasks` is `Script.tasks`, for a program whose kernels change it."""
+        self._team, self._steps = team, steps
+        rows = [
+            (step.work.kernel.address, step.work.words, step.n_tasks)
+            if isinstance(step, Launch)
+            else (0, 0, 1)
+            for step in steps
+        ]
+        table = np.array([*rows, (0, 0, 0)], np.int64)
+        self._tasks = table[:, 2].copy() if tasks is None else tasks
+        self._position = np.zeros(1, np.int64)
+        script = Script(table[:-1, :2].copy(), self._tasks, self._position, team.size)
+        self._follow = Bound(_follow, team.board, script)
+        self._longest_seconds: dict[int, float] = {}  # by the step that a stretch starts at
+
+    def _lead(self, step: int) -> None:
+        self._team.lead(self._follow, self._steps, int(self._tasks[step]))
+
+    def _lead_interruptibly(self, step: int) -> None:
+        longest, start = self._longest_seconds.get(step), time.perf_counter()
+        if longest is None or longest >= LONG_SECONDS:
+            self._team.hand_over(self._lead, [step])
+        else:
+            self._lead(step)
+        self._longest_seconds[step] = max(longest or 0.0, time.perf_counter() - start)
+
+    def __call__(self) -> None:
+        position, steps = self._position, self._steps
+        lead = self._lead_interruptibly if self._team.has_large_job else self._lead
+        step = position[0] = 0
+        while (step < len(steps) or self._tasks[step]) and not self._team.board[CANCELLED]:
+            if step < len(steps) and not isinstance(steps[step], Launch) and self._tasks[step]:
+                steps[step]()
+                position[0] += 1
+            else:
+                lead(step)
+            step = position.item()
 
 
 class Team:
@@ -122,7 +177,8 @@ class Team:
         self.board = np.zeros(BOARD_SIZE, np.int64)
         self._resting = list(range(1, size))
         self._workers: Workers | None = None
-        self._current: Bound | None = None
+        self._serve: Bound | None = None
+        self._in_use: object = None
 
     def close(self) -> None:
         """A cancelled team's open tasks end by themselves, and keep their arrays until then."""
@@ -142,19 +198,29 @@ class Team:
         while self.board[UNCLAIMED] > 0:  # posted while this thread waited for the GIL
             serve(0, worker)
         self._resting.append(worker)
+        self._count_awake()
 
-    def lead(self, serve: Bound, work: Bound, n_tasks: int) -> None:
-        self._current = work  # helpers may still read its arrays after an interrupt here
-        if self._resting and not self.board[CANCELLED]:
-            for _ in range(min(len(self._resting), n_tasks - 1)):
-                self._submit(self._help, serve, self._resting.pop())
-        serve(n_tasks)
+    def _count_awake(self) -> None:
+        self.board[AWAKE] = self.size - 1 - len(self._resting)
+
+    def _wake(self, n_tasks: int) -> None:
+        self._serve = self._serve or Bound(_serve, self.board)
+        for _ in range(min(len(self._resting), n_tasks - 1)):
+            self._submit(self._help, self._serve, self._resting.pop())
+        self._count_awake()
+
+    def lead(self, follow: Bound, steps: object, n_tasks: int) -> None:
+        """Follow a script as far as compiled code can. Its next step has `n_tasks`."""
+        self._in_use = steps  # helpers may still read their arrays after an interrupt here
+        if self.size > 1:
+            self._wake(n_tasks)
+        follow(1)
         turns = 0
         while self.board[UNFINISHED]:
             time.sleep(NAP_SECONDS)
-            if (turns := turns + 1) < LEADER_TURNS:
-                serve()
-        self._current = None
+            if (turns := turns + 1) < LEADER_TURNS and self._serve:
+                self._serve()
+        self._in_use = None
 
     def hand_over(self, function: Callable[[Any], object], items: Iterable[Any]) -> None:
         """Run calls on the team's threads. An interrupt cancels the team, for good."""

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.cpu.bins import SLAB, slab_rows
-from gpugbm.backends.cpu.split import QUEUE_WORDS, Search, searched_bins
+from gpugbm.backends.cpu.bins import GROUP, SLAB, Groups, slab_rows
+from gpugbm.backends.cpu.sparse import stored_within
+from gpugbm.backends.cpu.split import Search, searched_bins, set_split
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import add_pair, lowest_bit
-from gpugbm.maths.categories import category_split
 from gpugbm.maths.fixed_point import Sums, Unrounded, entry_row, entry_units
 from gpugbm.maths.splits import (
     NO_MERIT,
@@ -114,10 +114,9 @@ def _scan(search: Search, sheet: Sheet, feature: int, low: int, high: int, lead:
     return lead
 
 
-def _best_set(search: Search, sheet: Sheet, feature: int) -> Split:
-    candidates, order = search.candidates, search.scratch[QUEUE_WORDS : len(search.scratch)]
-    split = category_split(sheet.cells, None, 0, 2, candidates, feature, search.judge, order)
-    for index in range(2 * candidates.n_bins[feature]):
+def _best_set(search: Search, sheet: Sheet, feature: int, bar: float) -> Split:
+    split = set_split(search, sheet.cells, None, 0, 2, feature, bar)
+    for index in range(2 * search.candidates.n_bins[feature]):
         sheet.cells[index] = 0
     sheet.used[0] = 0
     return split
@@ -132,9 +131,11 @@ def _as_split(search: Search, lead: Lead) -> Split:
     return split if lead.merit > NO_MERIT else no_split()
 
 
-def best_dense_split(search: Search, bins: DenseBins, sheet: Sheet, n_entries: int) -> Split:
+def best_dense_split(
+    search: Search, bins: DenseBins, groups: Groups, sheet: Sheet, n_entries: int
+) -> Split:
     lead, by_set, listed = _no_lead(), no_split(), sheet.rows
-    for position in range(len(search.order)):
+    for position in range(groups.first * GROUP, min(groups.stop * GROUP, len(search.order))):
         feature, (rows, pitch) = search.order[position], slab_rows(bins, position // SLAB)
         low, high = searched_bins(search, feature)
         if low > high:
@@ -143,17 +144,19 @@ def best_dense_split(search: Search, bins: DenseBins, sheet: Sheet, n_entries: i
             bin_index = rows[listed[index, 0] * pitch + position % SLAB]
             _note(sheet, bin_index, listed[index, 1], listed[index, 2])
         if search.candidates.categorical[feature]:
-            by_set = better_split(by_set, _best_set(search, sheet, feature))
+            bar = max(by_set.merit, lead.merit)
+            by_set = better_split(by_set, _best_set(search, sheet, feature, bar))
         else:
             lead = _scan(search, sheet, feature, low, high, lead)
     return better_split(by_set, _as_split(search, lead))
 
 
-def _link_cells(bins: SparseBins, sheet: Sheet, n_entries: int) -> int:
+def _link_cells(bins: SparseBins, groups: Groups, sheet: Sheet, n_entries: int) -> int:
     count = 0
     for index in range(n_entries):
         row = sheet.rows[index, 0]
-        for position in range(bins.row_starts[row], bins.row_starts[row + 1]):
+        first, stop = stored_within(bins, row, groups)
+        for position in range(first, stop):
             feature, link = bins.features[position], sheet.links[count]
             link[0], link[1], link[2] = feature, bins.bins[position], index
             link[3], sheet.last_cells[feature] = sheet.last_cells[feature], count
@@ -161,10 +164,12 @@ def _link_cells(bins: SparseBins, sheet: Sheet, n_entries: int) -> int:
     return count
 
 
-def best_sparse_split(search: Search, bins: SparseBins, sheet: Sheet, n_entries: int) -> Split:
+def best_sparse_split(
+    search: Search, bins: SparseBins, groups: Groups, sheet: Sheet, n_entries: int
+) -> Split:
     """A feature with no stored cell here has all its rows in one bin, and so no split."""
     lead, links, listed = _no_lead(), sheet.links, sheet.rows
-    for first in range(_link_cells(bins, sheet, n_entries)):
+    for first in range(_link_cells(bins, groups, sheet, n_entries)):
         if links[first, 3] != NO_CELL:
             continue
         feature = links[first, 0]

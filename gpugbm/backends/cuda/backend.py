@@ -1,5 +1,6 @@
 """The GPU's side of the backend protocol."""
 
+import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -54,6 +55,7 @@ def _widen(_: int, row: int, matrix: Matrix, out: Array) -> None:
 class CudaBackend:
     xp: ModuleType = cupy
     grows_by_levels = True
+    turn_rows = math.inf
     batch_rows = 2**18
     each_stretch = staticmethod(launch.each_stretch)
     each = staticmethod(launch.each)
@@ -102,6 +104,8 @@ class CudaBackend:
 
     def sort_rows(self, keys: Array) -> None:
         keys.sort(axis=1)
+
+    sort_sample = sort_rows
 
     def gather_keys(self, table: Table, rows: Array, columns: Array) -> Array:
         if isinstance(first_array(table), np.ndarray):

@@ -12,23 +12,24 @@ from gpugbm.compiler import primitives
 from gpugbm.compiler.host import processor
 from gpugbm.compiler.lowering.arrays import ArrayType, pointer_to
 from gpugbm.compiler.lowering.registry import F64, I32, I64, Call, lowers
-from gpugbm.compiler.primitives import LANES, STRIDE
+from gpugbm.compiler.primitives import LANES, LINE_PAIRS
 
 
 class LanesType(types.Type):
-    def __init__(self, scalar: types.Type) -> None:
-        self.scalar = scalar
-        super().__init__(f"Lanes({scalar})")
+    def __init__(self, scalar: types.Type, count: int = LANES) -> None:
+        self.scalar, self.count = scalar, count
+        super().__init__(f"Lanes({scalar}, {count})")
 
 
 @register_model(LanesType)
 class LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: LanesType) -> None:
         scalar = manager.lookup(lanes.scalar).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(scalar, LANES))
+        super().__init__(manager, lanes, ir.VectorType(scalar, lanes.count))
 
 
-INTEGERS, FLOATS, MASK = map(LanesType, (types.int64, types.float64, types.boolean))
+INTEGERS, FLOATS = LanesType(types.int64), LanesType(types.float64)
+LINE, NARROW_FLOATS = LanesType(types.int64, 2 * LINE_PAIRS), LanesType(types.float32, LINE_PAIRS)
 
 
 def _shuffle(call: Call, vector: ir.Value, positions: list[int], second: Any = None) -> ir.Value:
@@ -38,29 +39,43 @@ def _shuffle(call: Call, vector: ir.Value, positions: list[int], second: Any = N
 
 @lowers(primitives.broadcast, INTEGERS, types.int64)
 @lowers(primitives.broadcast, FLOATS, types.float64)
-def _spread(call: Call, value: ir.Value) -> ir.Value:
-    if isinstance(value.type, ir.VectorType):
-        return value
+def _spread(call: Call, value: ir.Value, count: int = LANES) -> ir.Value:
     single = call.builder.insert_element(ir.VectorType(value.type, 1)(ir.Undefined), value, I32(0))
-    return _shuffle(call, single, [0] * LANES)
+    return _shuffle(call, single, [0] * count)
 
 
 def _common(*operands: types.Type) -> LanesType | None:
-    """Lanes combine only with lanes or scalars of their own number type."""
-    scalars = {getattr(operand, "scalar", operand) for operand in operands}
-    return LanesType(scalars.pop()) if len(scalars) == 1 else None
+    """Lanes combine with their like, and with scalars of their kind: a float64 is narrowed."""
+    lanes = [one for one in operands if isinstance(one, LanesType)]
+    common = lanes[0] if lanes else LanesType(operands[0])
+    scalar = types.float64 if common == NARROW_FLOATS else common.scalar
+    return common if set(operands) <= {common, scalar} else None
+
+
+def _as_lanes(call: Call, *values: ir.Value) -> list[ir.Value]:
+    """The call's last operands, with the scalars among them spread."""
+    common = _common(*call.signature.args[-len(values) :])
+    vector = call.context.get_value_type(common)
+
+    def spread(scalar: ir.Value) -> ir.Value:
+        if scalar.type != vector.element:
+            scalar = call.builder.fptrunc(scalar, vector.element)
+        return _spread(call, scalar, vector.count)
+
+    return [value if value.type == vector else spread(value) for value in values]
 
 
 def _binary(function: Any, on_integers: str | None, on_floats: str | None, *prefix: str) -> None:
     def result(left: types.Type, right: types.Type) -> LanesType | None:
-        return MASK if prefix and _common(left, right) else _common(left, right)
+        common = _common(left, right)
+        return LanesType(types.boolean, common.count) if prefix and common else common
 
     @lowers(function, result, LanesType, LanesType)
     @lowers(function, result, LanesType, types.Number)
     @lowers(function, result, types.Number, LanesType)
     def emit(call: Call, left: ir.Value, right: ir.Value) -> ir.Value:
-        left, right = _spread(call, left), _spread(call, right)
-        instruction = on_floats if left.type.element == F64 else on_integers
+        left, right = _as_lanes(call, left, right)
+        instruction = on_integers if isinstance(left.type.element, ir.IntType) else on_floats
         return getattr(call.builder, str(instruction))(*prefix, left, right)
 
 
@@ -77,7 +92,12 @@ _binary(operator.ne, "icmp_signed", "fcmp_unordered", "!=")
 
 @lowers(primitives.select, lambda _, *sides: _common(*sides), LanesType, types.Type, types.Type)
 def _select(call: Call, mask: ir.Value, if_true: ir.Value, if_false: ir.Value) -> ir.Value:
-    return call.builder.select(mask, _spread(call, if_true), _spread(call, if_false))
+    return call.builder.select(mask, *_as_lanes(call, if_true, if_false))
+
+
+@lowers(abs, lambda lanes: lanes if lanes == NARROW_FLOATS else None, LanesType)
+def _absolute(call: Call, floats: ir.Value) -> ir.Value:
+    return call.function(f"llvm.fabs.v{LINE_PAIRS}f32", floats.type, floats)
 
 
 @lowers(primitives.to_float, FLOATS, LanesType)
@@ -101,7 +121,7 @@ def _to_float(call: Call, integers: ir.Value) -> ir.Value:
 
 @lowers(primitives.any_lane, types.boolean, LanesType)
 def _any_lane(call: Call, mask: ir.Value) -> ir.Value:
-    bits = call.builder.bitcast(mask, ir.IntType(LANES))
+    bits = call.builder.bitcast(mask, ir.IntType(mask.type.count))
     return call.builder.icmp_unsigned("!=", bits, bits.type(0))
 
 
@@ -111,16 +131,44 @@ def _lane(call: Call, lanes: ir.Value, index: ir.Value) -> ir.Value:
 
 
 def _as_vector(call: Call, pointer: ir.Value, length: int) -> ir.Value:
-    return call.builder.bitcast(pointer, ir.VectorType(I64, length).as_pointer())
+    return call.builder.bitcast(pointer, ir.VectorType(pointer.type.pointee, length).as_pointer())
 
 
 def _load(call: Call, pointer: ir.Value, length: int) -> ir.Value:
-    return call.builder.load(_as_vector(call, pointer, length), align=8)
+    return call.builder.load(_as_vector(call, pointer, length), align=4)
 
 
-@lowers(primitives.load_lanes, INTEGERS, ArrayType)
+def _lanes_of(array: ArrayType) -> LanesType | None:
+    return {types.int64: INTEGERS, types.float32: NARROW_FLOATS}.get(array.stored)
+
+
+@lowers(primitives.load_lanes, _lanes_of, ArrayType)
 def _load_lanes(call: Call, array: ir.Value) -> ir.Value:
-    return _load(call, pointer_to(call, array), LANES)
+    return _load(call, pointer_to(call, array), call.signature.return_type.count)
+
+
+@lowers(primitives.store_lanes, types.void, ArrayType, LanesType)
+def _store_lanes(call: Call, array: ir.Value, lanes: ir.Value) -> None:
+    call.builder.store(lanes, _as_vector(call, pointer_to(call, array), lanes.type.count), align=4)
+
+
+@lowers(primitives.load_line, LINE, ArrayType, types.int64)
+def _load_line(call: Call, array: ir.Value, index: ir.Value) -> ir.Value:
+    return _load(call, pointer_to(call, array, index), LINE.count)
+
+
+@lowers(primitives.narrow_line, types.UniTuple(NARROW_FLOATS, 2), LanesType, *[types.int64] * 2)
+def _narrow_line(call: Call, line: ir.Value, *shifts: ir.Value) -> ir.Value:
+    builder, floats = call.builder, call.context.get_value_type(NARROW_FLOATS)
+    first, second = (_spread(call, shift, 1) for shift in shifts)
+    shifted = builder.lshr(line, _shuffle(call, first, [0, 1] * LINE_PAIRS, second))
+    words = builder.bitcast(shifted, ir.VectorType(floats.element, 2 * LINE.count))
+    quarters = [_shuffle(call, words, list(range(8 * k, 8 * k + 8))) for k in range(4)]
+    evens, odds = ([k, k + 2, k + 8, k + 10, k + 4, k + 6, k + 12, k + 14] for k in (0, 1))
+    low, high = (_shuffle(call, quarters[k], evens, quarters[k + 1]) for k in (0, 2))
+    halves = (_shuffle(call, low, picks, high) for picks in (evens, odds))
+    integers = ir.VectorType(I32, LINE_PAIRS)
+    return call.pack([builder.sitofp(builder.bitcast(half, integers), floats) for half in halves])
 
 
 @lowers(primitives.load_pairs, types.UniTuple(INTEGERS, 2), ArrayType, LanesType, types.int64)
@@ -132,16 +180,6 @@ def _load_pairs(call: Call, array: ir.Value, indices: ir.Value, offset: ir.Value
         pairs.append(_load(call, pointer_to(call, array, index), 2))
     even, odd = (_shuffle(call, pairs[lane], [0, 1, 2, 3], pairs[lane + 2]) for lane in (0, 1))
     return call.pack([_shuffle(call, even, [k, k + 4, k + 2, k + 6], odd) for k in (0, 1)])
-
-
-@lowers(primitives.count_below, types.int64, ArrayType, types.int64)
-def _count_below(call: Call, array: ir.Value, value: ir.Value) -> ir.Value:
-    builder, pointer = call.builder, pointer_to(call, array)
-    stored = ir.IntType(call.signature.args[0].stored.bitwidth)
-    vector = builder.bitcast(pointer, ir.VectorType(stored, STRIDE).as_pointer())
-    elements, value = builder.load(vector, align=stored.width // 8), builder.trunc(value, stored)
-    below = builder.icmp_signed("<", elements, _shuffle(call, _spread(call, value), [0] * STRIDE))
-    return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(STRIDE)), I64))
 
 
 @lowers(primitives.add_pair, types.void, ArrayType, types.int64, types.int64, types.int64)
