@@ -1,5 +1,6 @@
 """A worker's partitions of X, and all those of the labels, as a `Dataset`."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import narwhals as nw
@@ -8,6 +9,7 @@ import numpy as np
 from gpugbm.devices import imported, on_host
 from gpugbm.estimators import Dataset
 from gpugbm.estimators.inputs import checked_source
+from gpugbm.fitting.preparation import blaming_eval_set
 from gpugbm.tables.crew import Crew
 from gpugbm.tables.outlines import joined_source, outline_of
 from gpugbm.tables.sources import Source, host_array
@@ -40,10 +42,6 @@ def _joined(parts: list[Any]) -> Any:
 
 def dataset_of(crew: Crew, index: int, X: list[Any], **labels: list[Any]) -> Dataset:
     """The sets after the first are those of `eval_set`."""
-    try:
+    with blaming_eval_set(index - 1) if index else nullcontext():
         joined = {role: _joined(parts) for role, parts in labels.items()}
         return Dataset(_source(crew, X), **{"y": None} | joined)
-    except ValueError as error:
-        if index:
-            raise ValueError(f"eval_set[{index - 1}]: {error}") from None
-        raise

@@ -1,7 +1,7 @@
 """What the estimators' fits share: from the user's arguments to a task, and back."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from os import PathLike
 from typing import Any, Self, TypeVar
@@ -21,7 +21,7 @@ from gpugbm.estimators.peer_names import RefusesPeerNames
 from gpugbm.estimators.weights import relative_weights
 from gpugbm.fitting.continuation import Earlier
 from gpugbm.fitting.fit import Fitted, fit_forest, planned_rounds
-from gpugbm.fitting.preparation import Labelled, Task, encode
+from gpugbm.fitting.preparation import Labelled, Task, blaming_eval_set, encode
 from gpugbm.formats.checkpoint import CheckpointFile
 from gpugbm.metrics import Scored, metrics_named
 from gpugbm.objectives.custom import custom
@@ -106,14 +106,11 @@ class GBMEstimator(ExplainedModel, Exportable, RefusesPeerNames):
             offsets = backend.xp.ascontiguousarray(offsets[:, labels.kept_rows])
         return Labelled(given.source, labels._replace(offsets=offsets), groups, data.memo)
 
-    def _watched(self, task: Task, sets: Sequence[Dataset]) -> Iterator[Labelled]:
-        for index, data in enumerate(sets):
-            try:
-                if task.training.labels.offsets is not None and data.given.offsets is None:
-                    raise ValueError("the fit has an offset, so give (X, y, sample_weight, offset)")
-                yield self._labelled(task.backend, data, trains=False)
-            except ValueError as error:
-                raise ValueError(f"eval_set[{index}]: {error}") from None
+    def _watched(self, task: Task, index: int, data: Dataset) -> Labelled:
+        with blaming_eval_set(index):
+            if task.training.labels.offsets is not None and data.given.offsets is None:
+                raise ValueError("the fit has an offset, so give (X, y, sample_weight, offset)")
+            return self._labelled(task.backend, data, trains=False)
 
     def _inherit(self, earlier: Any) -> None:
         if not isinstance(earlier, GBMEstimator):
@@ -180,8 +177,8 @@ class GBMEstimator(ExplainedModel, Exportable, RefusesPeerNames):
                 if init_model is None
                 else Earlier(init_model.schema_, init_model.forest_, init_model)
             )
-            fitted = fit_forest(task, list(fresh._watched(task, watched)), earlier, store)
-            fresh._adopt(fitted, task.backend.name)
+            sets = [fresh._watched(task, index, one) for index, one in enumerate(watched)]
+            fresh._adopt(fit_forest(task, sets, earlier, store), task.backend.name)
             return fresh
 
         fresh: Self = self._run(fit, data, watched, init_model)

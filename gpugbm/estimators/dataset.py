@@ -7,6 +7,7 @@ from typing import Any
 from gpugbm.devices import imported, on_host
 from gpugbm.estimators.inputs import Given, checked_source, checked_vector, named_columns
 from gpugbm.fitting.memo import Memo
+from gpugbm.fitting.preparation import blaming_eval_set
 from gpugbm.tables.sources import Source, host_array
 
 
@@ -97,9 +98,7 @@ def watched_arguments(eval_set: Any, eval_qid: Any = None) -> list[tuple[Any, An
 def watched_sets(eval_set: Any, eval_qid: Any = None) -> list[Dataset]:
     watched = []
     for index, (rows, qid) in enumerate(watched_arguments(eval_set, eval_qid)):
-        try:
+        with blaming_eval_set(index):
             is_made = isinstance(rows, Dataset)
             watched.append(training_set(rows, qid=qid) if is_made else Dataset(*rows, qid=qid))
-        except ValueError as error:
-            raise ValueError(f"eval_set[{index}]: {error}") from None
     return watched

@@ -1,6 +1,7 @@
 """From checked rows to bins: encode the columns, and bin the training and the watched rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,11 +116,18 @@ def prepare(task: Task, rows: Rows, first_share: float) -> tuple[Schema, Binned]
     return schema, labelled(task, schema, data)
 
 
-def watched_table(backend: Backend, schema: Schema, index: int, watched: Labelled) -> Table:
+@contextmanager
+def blaming_eval_set(index: int) -> Iterator[None]:
+    """A ValueError from within says which of the watched sets it is about."""
     try:
-        return encode(backend, schema, watched.source)
+        yield
     except ValueError as error:
         raise ValueError(f"eval_set[{index}]: {error}") from None
+
+
+def watched_table(backend: Backend, schema: Schema, index: int, watched: Labelled) -> Table:
+    with blaming_eval_set(index):
+        return encode(backend, schema, watched.source)
 
 
 def watched_bins(
