@@ -8,6 +8,7 @@ import numpy as np
 from gpugbm.backends.cpu import few
 from gpugbm.backends.protocol import Backend, Labels
 from gpugbm.backends.scores import add_offsets
+from gpugbm.backends.shards import merged_rows
 from gpugbm.compiler.arguments import Array, Records
 from gpugbm.forest import Forest, Fork, Probe, Routes
 from gpugbm.objectives import Objective
@@ -105,11 +106,8 @@ def linked(backend: Backend, objective: Objective, scores: Array) -> Array:
 def _all_rows(
     backend: Backend, table: Pieces, parts: Iterable[tuple[range, Array]], width: int
 ) -> Array:
-    scores = backend.xp.zeros((table.shape[0], width), np.float64)
-    for span, part in parts:
-        scores[span.start : span.stop] = part
-    table.crew.combine(scores.view(np.int64))
-    return scores
+    own = ((slice(span.start, span.stop), part) for span, part in parts)
+    return merged_rows(backend.xp, table.crew, (table.shape[0], width), np.float64, own)
 
 
 def table_scores(

@@ -4,7 +4,7 @@ With several workers, each has a *shard* of the rows. All have every row's label
 from the labels alone, each works out for itself.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -26,6 +26,17 @@ def _copy_row(output: int, index: int, source: Array, places: Array, out: Array)
 
 def _as_words(array: Array) -> Array:
     return array if array.ndim == 3 else array.view(np.int64).reshape(*array.shape, 1)
+
+
+def merged_rows(
+    xp: Any, crew: Crew, shape: tuple[int, ...], dtype: Any, parts: Iterable[tuple[Any, Array]]
+) -> Array:
+    """An array of 64-bit numbers, from each worker's (rows, values). No row is given twice."""
+    out = xp.zeros(shape, dtype)
+    for rows, values in parts:
+        out[rows] = values
+    crew.combine(out.view(np.int64))
+    return out
 
 
 class Shard(NamedTuple):
@@ -78,10 +89,7 @@ class Shard(NamedTuple):
         """A value for every row, from one for each of this worker's."""
         if self.is_whole:
             return own
-        out = backend.xp.zeros(self.n_rows, own.dtype)
-        out[self.numbers] = own
-        self.crew.combine(out.view(np.int64))
-        return out
+        return merged_rows(backend.xp, self.crew, (self.n_rows,), own.dtype, [(self.numbers, own)])
 
 
 def whole_shard(xp: Any, n_rows: int) -> Shard:
