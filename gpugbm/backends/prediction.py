@@ -124,19 +124,33 @@ def table_scores(
     return _all_rows(backend, table, table.map(scores), forest.n_outputs)
 
 
-def table_stages(backend: Backend, forest: Forest, table: Table) -> Iterator[Array]:
+def _table_stages(backend: Backend, forest: Forest, table: Table) -> Iterator[Array]:
     """The same for `Predictor.staged_scores`. It holds all of this worker's pieces at once."""
     if not isinstance(table, Pieces):
         yield from Predictor(backend, forest, table).staged_scores()
         return
-    stages = [(span, table_stages(backend, forest, piece)) for span, piece in table]
+    stages = [(span, _table_stages(backend, forest, piece)) for span, piece in table]
     for _ in range(forest.n_rounds):
         parts = ((span, next(own)) for span, own in stages)
         yield _all_rows(backend, table, parts, forest.n_outputs)
 
 
-def labelled_scores(scores: Array, labels: Labels, objective: Objective) -> Array:
-    """From a table's (rows, outputs), a new (outputs, kept rows) that includes the offsets."""
+def _as_labelled(scores: Array, labels: Labels, objective: Objective) -> Array:
     scores = (scores[labels.kept_rows] if len(labels.kept_rows) else scores).T.copy()
     add_offsets(scores, labels.offsets, objective)
     return scores
+
+
+def labelled_scores(
+    backend: Backend, objective: Objective, forest: Forest, table: Table, labels: Labels
+) -> Array:
+    """(outputs, kept rows), with the offsets: what a metric reads."""
+    return _as_labelled(table_scores(backend, forest, table), labels, objective)
+
+
+def labelled_stages(
+    backend: Backend, objective: Objective, forest: Forest, table: Table, labels: Labels
+) -> Iterator[Array]:
+    """`labelled_scores` after each round."""
+    for stage in _table_stages(backend, forest, table):
+        yield _as_labelled(stage, labels, objective)

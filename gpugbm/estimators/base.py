@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from gpugbm.backends.prediction import labelled_scores, table_scores
+from gpugbm.backends.prediction import labelled_scores
 from gpugbm.backends.protocol import Backend, Labels
 from gpugbm.compiler.arguments import Array
 from gpugbm.devices import Job, run_fit
@@ -21,7 +21,7 @@ from gpugbm.estimators.peer_names import RefusesPeerNames
 from gpugbm.estimators.weights import relative_weights
 from gpugbm.fitting.continuation import Earlier
 from gpugbm.fitting.fit import Fitted, fit_forest, planned_rounds
-from gpugbm.fitting.preparation import Labelled, Task, blaming_eval_set, encode
+from gpugbm.fitting.preparation import Labelled, Task, blaming_eval_set
 from gpugbm.formats.checkpoint import CheckpointFile
 from gpugbm.metrics import Scored, metrics_named
 from gpugbm.objectives.custom import custom
@@ -225,13 +225,9 @@ class GBMEstimator(ExplainedModel, Exportable, RefusesPeerNames):
 
     def _measure(self, metric: str, data: Dataset) -> float:
         """A named metric of the model on some rows."""
-        source = data.given.source
-        with self._open(source) as backend:
-            labels, objective = (
-                self._labelled(backend, data, trains=False).labels,
-                self._objective(),
-            )
-            table = encode(backend, self.schema_, source, type(self).__name__)
-            scores = labelled_scores(table_scores(backend, self.forest_, table), labels, objective)
+        with self._open(data.given.source) as backend:
+            source, labels, *_ = self._labelled(backend, data, trains=False)
+            table, objective = self._encoded(backend, source), self._objective()
+            scores = labelled_scores(backend, objective, self.forest_, table, labels)
             rows = Scored(scores, labels.targets, labels.weights)
             return metrics_named(metric, objective)[0].bind(backend, objective, rows)()

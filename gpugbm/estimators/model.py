@@ -21,10 +21,7 @@ from gpugbm.estimators.inputs import checked_offsets
 from gpugbm.fitting.preparation import encode
 from gpugbm.forest import Forest
 from gpugbm.objectives import Objective
-from gpugbm.params import (
-    Parameters,
-    check_each,
-)
+from gpugbm.params import Parameters, check_each
 from gpugbm.tables.few import plain_features
 from gpugbm.tables.matrix import Table, rows_of
 from gpugbm.tables.outlines import refuse_pieces
@@ -63,11 +60,13 @@ class FittedModel(Parameters, BaseEstimator):
         job = Job.of(source, self.forest_.n_outputs, self.forest_.n_rounds * effort)
         return backend_for_prediction(self, self.device_, source.card, job)
 
+    def _encoded(self, backend: Backend, source: Source) -> Table:
+        return encode(backend, self.schema_, source, type(self).__name__)
+
     def _predictor(self, backend: Backend, source: Source) -> Predictor:
         if source.pieces is not None:
             refuse_pieces()
-        table = encode(backend, self.schema_, source, type(self).__name__)
-        return Predictor(backend, self.forest_, table)
+        return Predictor(backend, self.forest_, self._encoded(backend, source))
 
     def _offsets(self, backend: Backend, source: Source, offset: Any) -> Array | None:
         """On the host if the rows are."""
@@ -87,7 +86,7 @@ class FittedModel(Parameters, BaseEstimator):
         work: Callable[[Predictor, slice], Array],
     ) -> Array:
         """Host rows cross a GPU in batches, so that their results need not fit its memory."""
-        table = encode(backend, self.schema_, source, type(self).__name__)
+        table = self._encoded(backend, source)
         is_streamed = source.card is None and backend is not backend.host
         if not is_streamed and source.pieces is None:
             return work(Predictor(backend, self.forest_, table), slice(None))

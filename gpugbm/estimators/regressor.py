@@ -17,7 +17,6 @@ from gpugbm.estimators.inputs import Given, checked_targets
 from gpugbm.estimators.times import checked_bounds
 from gpugbm.fitting.fit import Fitted
 from gpugbm.fitting.intervals import Calibrator, bounds_of, check_coverage, tail_ratios
-from gpugbm.fitting.preparation import encode
 from gpugbm.objectives import OF_QUANTITIES, Objective
 from gpugbm.params import SURVIVAL_OBJECTIVES, RegressorParameters, seed_of
 
@@ -96,7 +95,7 @@ class GBMRegressor(MultiOutputMixin, RegressorMixin, RegressorParameters, GBMEst
         data = training_set(X, y=y, sample_weight=sample_weight, offset=offset)
         with self._open(data.given.source) as backend:
             source, labels, *_ = self._labelled(backend, data, trains=False)
-            table = encode(backend, self.schema_, source, type(self).__name__)
+            table = self._encoded(backend, source)
             calibrator = Calibrator(backend, self._objective(), self.schema_, self.forest_, table)
             self.calibration_ = calibrator.on_new_rows(labels, seed_of(self))
         return self

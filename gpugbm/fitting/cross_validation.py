@@ -15,9 +15,10 @@ from gpugbm.fitting.folds import N_FOLDS, Rows
 from gpugbm.fitting.judging import chosen_metrics
 from gpugbm.fitting.plan import loss_of, make_plan
 from gpugbm.fitting.preparation import Task, bin_training, labelled, learn_schema, prepare
+from gpugbm.fitting.runs import scored_rows
 from gpugbm.fitting.splitters import Split, make_splits
 from gpugbm.fitting.twins import twin_groups
-from gpugbm.metrics import Metric, Scored
+from gpugbm.metrics import Metric
 from gpugbm.params import Parameters, is_auto
 from gpugbm.tables.schema import Schema
 
@@ -81,9 +82,7 @@ def _fold(
     )
     test = backend.to_device(split.test)
     scores, picking = data.shard.picking(backend, trainer.scores, test)
-    judged = Scored(
-        scores, data.targets[test], None if data.weights is None else data.weights[test]
-    )
+    judged = scored_rows(data, test, scores)
     measures = [metric.bind(backend, objective, judged) for metric in metrics]
 
     def measure() -> list[float]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.prediction import labelled_scores, table_stages
+from gpugbm.backends.prediction import labelled_stages
 from gpugbm.backends.protocol import Backend, Binned, Labels
 from gpugbm.boosting import best_constant
 from gpugbm.callbacks import progress_bar
@@ -53,8 +53,8 @@ def _replay(
     scores = problem.backend.xp.empty((forest.n_outputs, len(labels.targets)), np.float64)
     measures = problem.bind(Scored(scores, labels.targets, labels.weights))
     history: dict[str, list[float]] = {name: [] for name in measures}
-    for stage in table_stages(problem.backend, forest, table):
-        scores[...] = labelled_scores(stage, labels, problem.objective)
+    for stage in labelled_stages(problem.backend, problem.objective, forest, table, labels):
+        scores[...] = stage
         for name, measure in measures.items():
             history[name].append(measure())
     return history

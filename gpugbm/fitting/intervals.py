@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.prediction import labelled_scores, table_scores
+from gpugbm.backends.prediction import labelled_scores
 from gpugbm.backends.protocol import Backend, Labels
 from gpugbm.compiler.arguments import Array
 from gpugbm.fitting.folds import Rows
@@ -71,8 +71,7 @@ class Calibrator(NamedTuple):
     def on_new_rows(self, labels: Labels, seed: int) -> Calibration:
         backend, n_rows = self.backend, len(labels.targets)
         kept = labels.kept_rows if len(labels.kept_rows) else backend.xp.arange(n_rows)
-        scores = table_scores(backend, self.forest, self.table)
-        scores = labelled_scores(scores, labels, self.objective).T.copy()
+        scores = labelled_scores(backend, self.objective, self.forest, self.table, labels).T.copy()
         weights = backend.xp.ones(n_rows) if labels.weights is None else labels.weights
         held = OutOfSample(*map(backend.to_host, (kept, scores, labels.targets, weights)))
         return self.on_held_out(held, Rows(n_rows, None, None, False, seed), [])

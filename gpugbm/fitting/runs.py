@@ -65,6 +65,11 @@ def held_out_rows(backend: Backend, data: Binned) -> Array:
     return backend.xp.flatnonzero(data.folds < data.n_members)
 
 
+def scored_rows(data: Binned, rows: Array, scores: Array) -> Scored:
+    """`scores` of some of the training rows, with their labels."""
+    return Scored(scores, data.targets[rows], None if data.weights is None else data.weights[rows])
+
+
 def _gather_held_out(
     output: int, index: int, places: Array, folds: Array, scores: Array, out: Array
 ) -> None:
@@ -79,10 +84,7 @@ def _held_out(backend: Backend, data: Binned, trainer: Trainer) -> tuple[Scored,
     scores = xp.empty((len(trainer.scores) // data.n_members, len(rows)), np.float64)
     gathering = data.shard.places(xp, rows), data.folds[rows], trainer.scores, scores
     steps = [backend.each(_gather_held_out, scores.shape, *gathering)]
-    judged = Scored(
-        scores, data.targets[rows], None if data.weights is None else data.weights[rows]
-    )
-    return judged, steps + data.shard.combining(scores.view(np.int64))
+    return scored_rows(data, rows, scores), steps + data.shard.combining(scores.view(np.int64))
 
 
 class _Monitor:
