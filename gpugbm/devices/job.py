@@ -1,5 +1,7 @@
 """The size of a fit or a prediction, in plain numbers."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +23,8 @@ class Job(NamedTuple):
     n_columns: int = 1
     stored_cells: int | None = None  # in the binned rows, if the table is sparse
     n_targets: int = 1
-    encoded_columns: int = 0  # of text or dates, which may each become several features
+    # Columns of text or dates, which may each become several features. Slow for a wide frame.
+    count_encoded: Callable[[], int] = lambda: 0
     kept_share: float = 1.0  # at least, of the rows and the cells, once weights of 0 are dropped
     watched_rows: int = 0
     watched_cells: int = 0  # all of a dense table's, or a sparse one's stored cells
@@ -38,8 +41,9 @@ class Job(NamedTuple):
 
     def training_on(self, source: Source, weights: Any, parameters: Parameters) -> "Job":
         n_marked = len(marked_columns(source, parameters.categorical_features))
+        count_encoded = cache(lambda: min(source.count_other_kinds() + n_marked, source.n_columns))
         return self._replace(
-            encoded_columns=min(source.count_other_kinds() + n_marked, source.n_columns),
+            count_encoded=count_encoded,
             kept_share=_kept_share(source, weights, vars(parameters).get("class_weight")),
         )
 

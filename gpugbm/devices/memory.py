@@ -133,14 +133,14 @@ class _Ceiling(NamedTuple):
         """A column of many levels has target statistics and blocks. One of dates has no more."""
         n_outputs = self.job.n_outputs
         statistics = min(n_outputs + 1, MOST_CLASSES + n_outputs.bit_length())
-        return self.job.encoded_columns * (statistics + MOST_BLOCKS)
+        return self.job.count_encoded() * (statistics + MOST_BLOCKS)
 
     @property
     def n_features(self) -> int:
         job = self.job
         if job.stored_cells is not None:
             return max(min(job.n_columns, job.stored_cells), 1)
-        return job.n_columns - job.encoded_columns + self.derived_features
+        return job.n_columns - job.count_encoded() + self.derived_features
 
     @property
     def unusual_loss_bytes(self) -> int:
@@ -152,7 +152,7 @@ class _Ceiling(NamedTuple):
         if job.stored_cells is not None:
             n_cells = job.stored_cells + job.watched_cells
             return _sparse_bins(n_rows, n_cells, size) + HINT_BYTES * (n_rows + n_cells)
-        copies = 1 + job.n_models if job.n_models > 1 and job.encoded_columns else 1  # by fold
+        copies = 1 + job.n_models if job.n_models > 1 and job.count_encoded() else 1  # by fold
         encoded = n_rows * self.derived_features * WORD * self.is_resident
         return copies * _dense_bins(n_rows, self.n_features, size) + encoded
 
