@@ -66,18 +66,19 @@ class GBMEstimator(ExplainedModel, Exportable, RefusesPeerNames):
             raise ValueError("groups has only one value: there is nothing to hold out")
         return groups
 
-    def _labelled(self, backend: Backend, data: Dataset, trains: bool) -> Labelled:
-        given, known = data.given.suited_to(backend), vars(self).get("classes_")
+    def _check_y_columns(self, given: Given, trains: bool) -> None:
         if (n_targets := self._count_targets(given.y)) != self.n_targets_:
             raise ValueError(f"y has {n_targets} column(s), and the model has {self.n_targets_}")
         if n_targets > 1 and (names := list(given.y_columns)):
-            own = (
+            if trains:
                 self.__dict__.setdefault("target_names_", names)
-                if trains
-                else vars(self).get("target_names_", names)
-            )
+            own = vars(self).get("target_names_", names)
             if own != names and sorted(own) == sorted(names):
                 raise ValueError(f"y's columns must be in the model's order: {', '.join(own)}")
+
+    def _labelled(self, backend: Backend, data: Dataset, trains: bool) -> Labelled:
+        given, known = data.given.suited_to(backend), vars(self).get("classes_")
+        self._check_y_columns(given, trains)
 
         def make() -> tuple[Labels, Array | None, Any]:
             raw_weights = self._training_weights(backend, given) if trains else given.weights
@@ -128,6 +129,18 @@ class GBMEstimator(ExplainedModel, Exportable, RefusesPeerNames):
             {name: vars(earlier)[name] for name in inherited if name in vars(earlier)}
         )
 
+    def _ready_to_fit(self, y: Array, init_model: Any) -> Self:
+        """An unfitted copy that knows its objective, y's width and what `init_model` passes on."""
+        fresh = self._unfitted_copy()
+        fresh.objective_ = CUSTOM if callable(self.objective) else self.objective
+        fresh.objective_settings_ = objective_settings(self)
+        fresh.n_targets_ = n_targets = fresh._count_targets(y)
+        if n_targets > MAX_CLASSES:
+            raise ValueError(f"y has {n_targets:,} columns, and the limit is {MAX_CLASSES:,}")
+        if init_model is not None:
+            fresh._inherit(init_model)
+        return fresh
+
     def _run(
         self,
         work: Callable[[Self, Task], Result],
@@ -139,18 +152,8 @@ class GBMEstimator(ExplainedModel, Exportable, RefusesPeerNames):
         """Opens the device. The copy that `work` is given has learnt what y is."""
         check_parameters(self)
         check_combination(self)
-        fresh, (source, y, weights, *_) = self._unfitted_copy(), data.given
-        fresh.objective_ = CUSTOM if callable(self.objective) else self.objective
-        fresh.objective_settings_, fresh.n_targets_ = (
-            objective_settings(self),
-            fresh._count_targets(y),
-        )
-        if fresh.n_targets_ > MAX_CLASSES:
-            raise ValueError(
-                f"y has {fresh.n_targets_:,} columns, and the limit is {MAX_CLASSES:,}"
-            )
-        if init_model is not None:
-            fresh._inherit(init_model)
+        source, y, weights, *_ = data.given
+        fresh = self._ready_to_fit(y, init_model)
         job = Job.of(source, fresh._guess_outputs(y), planned_rounds(self))
         job = job.training_on(source, weights, self).watching([one.given.source for one in watched])
         earlier_nodes = 0 if init_model is None else len(init_model.forest_.left)
@@ -172,11 +175,9 @@ class GBMEstimator(ExplainedModel, Exportable, RefusesPeerNames):
         store = None if checkpoint is None else CheckpointFile(checkpoint)
 
         def fit(fresh: Self, task: Task) -> Self:
-            earlier = (
-                None
-                if init_model is None
-                else Earlier(init_model.schema_, init_model.forest_, init_model)
-            )
+            earlier = None
+            if init_model is not None:
+                earlier = Earlier(init_model.schema_, init_model.forest_, init_model)
             sets = [fresh._watched(task, index, one) for index, one in enumerate(watched)]
             fresh._adopt(fit_forest(task, sets, earlier, store), task.backend.name)
             return fresh

@@ -57,10 +57,8 @@ class ExplainedModel(FittedModel):
 
     def _output_names(self) -> list[str]:
         """Of the raw scores."""
-        n_outputs, levels = (
-            self.forest_.n_outputs,
-            vars(self).get("objective_settings_", {}).get("quantile"),
-        )
+        n_outputs = self.forest_.n_outputs
+        levels = vars(self).get("objective_settings_", {}).get("quantile")
         if self.n_targets_ > 1:
             targets = vars(self).get("target_names_") or vars(self).get("file_settings_", {}).get(
                 "target"

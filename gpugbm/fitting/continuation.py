@@ -58,10 +58,8 @@ def _scores_so_far(task: Task, forest: Forest, table: Table, labels: Labels) -> 
     backend, kept = task.backend, labels.kept_rows if len(labels.kept_rows) else slice(None)
     scores = backend.xp.zeros((table.shape[0], forest.n_outputs), np.float64)
     scores[kept] = first_scores(backend, task.objective, forest.base_scores.tolist(), labels).T
-    scores, shard = (
-        table_scores(backend, forest, table, scores),
-        shard_of(backend, table, labels.kept_rows),
-    )
+    scores = table_scores(backend, forest, table, scores)
+    shard = shard_of(backend, table, labels.kept_rows)
     return backend.xp.ascontiguousarray(shard.own(scores[kept]).T)
 
 

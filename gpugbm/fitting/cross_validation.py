@@ -35,10 +35,8 @@ class CrossValidation(NamedTuple):
 
 
 def _learnt_without_held_out(task: Task, rows: Rows, split: Split) -> tuple[Schema, Binned]:
-    chosen, (targets, weights, kept, offsets) = (
-        task.backend.to_device(split.train),
-        task.training.labels,
-    )
+    chosen = task.backend.to_device(split.train)
+    targets, weights, kept, offsets = task.training.labels
     labels = Labels(
         targets[chosen],
         None if weights is None else weights[chosen],
@@ -105,10 +103,8 @@ def cross_validate(task: Task, folds: Any) -> CrossValidation:
         parameters, rows, source, loss_of(parameters, objective, labels, n_outputs)
     ).trials
     models = [_fold(task, settings, metrics, *one) for one in _binned_folds(task, rows, folds)]
-    names, patience = (
-        [metric.name for metric in metrics],
-        parameters.early_stopping_rounds or math.inf,
-    )
+    names = [metric.name for metric in metrics]
+    patience = parameters.early_stopping_rounds or math.inf
     values, means, best, crew = [], [], 0, source.in_pieces().crew
     with progress_bar(settings.n_estimators, crew.rank > 0) as advance:
         in_step = zip(

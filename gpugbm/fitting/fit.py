@@ -106,11 +106,9 @@ def _prepared(
     task: Task, rows: Rows, plan: Plan, watched: list[Labelled], earlier: Earlier | None
 ) -> _Prepared:
     """The training rows' bins, with folds if some are to be held out."""
-    backend, parameters, patience = (
-        task.backend,
-        task.parameters,
-        task.parameters.early_stopping_rounds,
-    )
+    backend = task.backend
+    parameters = task.parameters
+    patience = task.parameters.early_stopping_rounds
     holds_out = plan.n_members > 0 and not (watched and patience)
     first_share = plan.holdout_share if holds_out else 1 / N_FOLDS
     if earlier is None:
@@ -169,29 +167,33 @@ def fit_forest(
     backend, parameters, objective, n_outputs, (source, labels, *_) = task
     automatic, patience = is_auto(parameters.n_estimators), parameters.early_stopping_rounds
     metrics = chosen_metrics(task, is_judged=bool(automatic or patience or watched))
-    rows, callbacks, before = (
-        task.rows(),
-        parameters.callbacks or (),
-        earlier.forest if earlier else None,
-    )
+    rows, before = task.rows(), earlier.forest if earlier else None
     plan = make_plan(parameters, rows, source, loss_of(parameters, objective, labels, n_outputs))
     prepared = _prepared(task, rows, plan, watched, earlier)
-    schema, data, crew, journal = prepared.schema, prepared.data, prepared.data.shard.crew, None
+    schema, data, crew = prepared.schema, prepared.data, prepared.data.shard.crew
     tables = [cache(partial(watched_table, backend, schema, *one)) for one in enumerate(watched)]
-    if not automatic or patience or callbacks:
+    if not automatic or patience or parameters.callbacks:
         sets = tuple(map(partial(watched_bins, backend, data), watched, tables))
         prepared = prepared._replace(data=data._replace(watched=sets))
     replayed = [
         (table(), one.labels) for table, one in zip(tables, watched, strict=True) if automatic
     ]
+    journal = None
     if store is not None:
         identity = identity_of(task, rows.seed, schema, watched, before)
         journal = Journal(store, identity, crew, callable(vars(parameters)["objective"]))
     start = before.base_scores.tolist() if before else best_constant(backend, data, objective)
     with progress_bar(None if automatic else parameters.n_estimators, crew.rank > 0) as advance:
-        judges, iterations = (metrics, metrics[-1]), count(before.n_rounds if before else 0)
         problem = Problem(
-            backend, objective, *judges, callbacks, advance, start, iterations, journal=journal
+            backend,
+            objective,
+            metrics,
+            decider=metrics[-1],
+            callbacks=parameters.callbacks or (),
+            advance=advance,
+            start=start,
+            iterations=count(before.n_rounds if before else 0),
+            journal=journal,
         )
         if automatic:
             fitted = _default_fit(task, problem, prepared, plan, replayed)

@@ -31,11 +31,9 @@ def _tamed(backend: Backend, values: Array) -> Array:
 
 def _equal_says(backend: Backend, objective: Objective, rows: Scored) -> list[float]:
     """Each target's loss counts against its best constant's, so that its unit does not matter."""
-    alone, scores, shares = (
-        objective._replace(n_targets=1),
-        backend.xp.empty_like(rows.scores[:1]),
-        [],
-    )
+    alone = objective._replace(n_targets=1)
+    scores = backend.xp.empty_like(rows.scores[:1])
+    shares = []
     for targets in objective.separate_targets(rows.targets):
         if targets.min() == targets.max():
             shares.append(0.0)

@@ -53,11 +53,9 @@ def out_of_sample(
 ) -> OutOfSample | None:
     if judged is None or data.folds is None:
         return None
-    backend, objective, (n_outputs, n_rows) = (
-        problem.backend,
-        problem.objective,
-        judged.scores.shape,
-    )
+    backend = problem.backend
+    objective = problem.objective
+    n_outputs, n_rows = judged.scores.shape
     count = min(n_rows, max(MOST_KEPT_SCORES // n_outputs, 1))
     some = backend.xp.arange(count) * n_rows // count
     if objective.labels == QUERIES:  # whole ones

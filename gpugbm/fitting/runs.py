@@ -148,11 +148,9 @@ class _Monitor:
 
 def run(problem: Problem, data: Binned, parameters: Parameters, patience: int | None) -> Run:
     """With a `patience`, stop once that many rounds have not improved on the best."""
-    monitor, journal, objective = (
-        _Monitor(problem, data, patience),
-        problem.journal,
-        problem.objective,
-    )
+    monitor = _Monitor(problem, data, patience)
+    journal = problem.journal
+    objective = problem.objective
     done = journal.begin_run(data, objective, parameters, problem.start) if journal else None
     forest = boost(problem.backend, data, objective, parameters, monitor, problem.start, done)
     if journal:

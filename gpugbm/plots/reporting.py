@@ -62,11 +62,9 @@ def _curves(model: GBMEstimator) -> str:
 
 
 def _effects(model: GBMEstimator, sample: Sample) -> Iterator[str]:
-    names, outputs, strengths = (
-        model.schema_.column_names(),
-        model._output_names(),
-        sample.strengths(),
-    )
+    names = model.schema_.column_names()
+    outputs = model._output_names()
+    strengths = sample.strengths()
     height = height_for(min(len(names), effects.TOP))
     note = "How much each column's splits lowered the loss (gain), and how many it has (count)."
     pictures = [
