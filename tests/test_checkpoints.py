@@ -228,7 +228,8 @@ def test_a_full_disk_leaves_the_old_file_whole_and_the_fit_going(path):
     expected = fitted(fit, Dataset)
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))"
     script = SCRIPT.format(rounds=30, first=limit, path=str(path)).rpartition(".save")[0]
-    assert "the checkpoint was not updated" in run_python(script).stderr
+    # Under that limit, Python 3.11 would leave bytecode that is cut short.
+    assert "the checkpoint was not updated" in run_python(script, PYTHONDONTWRITEBYTECODE=1).stderr
     assert 0 < sum(stored_rounds(path)) < 30
     assert list(path.parent.iterdir()) == [path]
     assert_same_fit(expected, fitted(fit, Dataset, checkpoint=path))
