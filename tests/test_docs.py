@@ -77,17 +77,14 @@ def broken_links(page):
 
 @each_page
 def test_examples_run(page, tmp_path):
-    run_examples(page, tmp_path)
+    printed = run_examples(page, tmp_path)
+    if page.name == "tutorial.md":  # which shows what they print
+        assert printed == "".join(blocks(page, "text"))
 
 
 @each_page
 def test_relative_links_resolve(page):
     assert list(broken_links(page)) == []
-
-
-def test_tutorial_shows_what_its_examples_print(tmp_path):
-    page = CHECKOUT / "docs" / "tutorial.md"
-    assert run_examples(page, tmp_path) == "".join(blocks(page, "text"))
 
 
 def test_parameters_page_is_current():
