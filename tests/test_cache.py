@@ -105,7 +105,8 @@ def frozen_folder():
     with tempfile.TemporaryDirectory() as name:
         folder, kernels = Path(name), cache.cache_folder()
         shutil.copytree(Path(gpugbm.__file__).parent, folder / "gpugbm")
-        shutil.copytree(kernels, folder / "cache" / kernels.name)
+        half_written = shutil.ignore_patterns("*.*")  # by another process, which renames them
+        shutil.copytree(kernels, folder / "cache" / kernels.name, ignore=half_written)
         for path in (folder, *folder.rglob("*")):
             path.chmod(0o555)
         yield folder
