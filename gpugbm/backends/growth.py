@@ -117,11 +117,9 @@ def growth_steps(
     gradients: Gradients,
 ) -> tuple[Trees, list[Step]]:
     """The trees, and the steps that grow them, find each row's leaf and sum the leaves."""
-    n_trees, n_rows, max_leaves = (
-        len(gradients.peaks),
-        data.shard.n_rows,
-        int(parameters.max_leaves),
-    )
+    n_trees = len(gradients.peaks)
+    n_rows = data.shard.n_rows
+    max_leaves = int(parameters.max_leaves)
     depth = int(parameters.max_depth) or n_rows
     n_leaves = min(2 ** min(depth, 31), max(n_rows // int(parameters.min_samples_leaf), 1))
     if 0 < max_leaves < n_leaves:

@@ -80,10 +80,8 @@ class Trainer:
         """`done` has this very run's first rounds, from a checkpoint. `replay` takes them in."""
         self._done, self.n_replayed = done, done.n_rounds if done else 0
         self._backend, self._data, self._objective = backend, data, objective
-        self._base_scores, self._settings = (
-            base_scores,
-            _settings(data, objective, parameters, self.n_replayed),
-        )
+        self._base_scores = base_scores
+        self._settings = _settings(data, objective, parameters, self.n_replayed)
         self._width = width = leaf_width(parameters, objective, len(base_scores))
         own = own_labels(data.shard, data)
         self.scores = first_scores(backend, objective, base_scores, own, data.n_members)

@@ -22,10 +22,8 @@ def _write_loss(_: int, position: int, sets: RiskSets, scores: Array, out: Array
 def partial_likelihood(backend: Backend, objective: Objective, rows: Scored) -> Measure:
     """Its negative logarithm, for each event."""
     sets, steps = risk_sets(backend, *rows)
-    losses, events = (
-        backend.xp.empty(len(rows.targets), np.float64),
-        exact_sum(sets.events * sets.weights[0]),
-    )
+    losses = backend.xp.empty(len(rows.targets), np.float64)
+    events = exact_sum(sets.events * sets.weights[0])
     update = in_order(
         [*steps, backend.each(_write_loss, (1, len(losses)), sets, rows.scores, losses)]
     )

@@ -82,10 +82,8 @@ def _write_derivatives(
     member: int, position: int, sets: RiskSets, hazards: Array, scores: Array, out: Array
 ) -> None:
     """The hessian is the expected number of events, which bounds the true one closely."""
-    row, baseline = (
-        sets.rows[position],
-        hazards[member, len(sets.rows) - 1 - sets.first_ties[position]],
-    )
+    row = sets.rows[position]
+    baseline = hazards[member, len(sets.rows) - 1 - sets.first_ties[position]]
     expected = hazard_ratio(scores[member, row]) * baseline
     out[member, row] = Derivatives(expected - sets.events[position], expected)
 

@@ -93,11 +93,9 @@ def _finish_query(member: int, query: int, ranked: Ranked, out: Array) -> None:
 
 
 def _steps(by_ndcg: bool, depth: int, device: Device, rows: Together) -> list[Callable[[], None]]:
-    xp, queries, shape = (
-        device.xp,
-        make_queries(device, rows.targets, rows.among),
-        rows.scores.shape,
-    )
+    xp = device.xp
+    queries = make_queries(device, rows.targets, rows.among)
+    shape = rows.scores.shape
     planes = xp.empty((shape[0], N_PLANES, shape[1]), np.float64)
     ranked = Ranked(queries, xp.empty(shape, np.int64), xp.empty(shape, np.int32), planes, depth)
     gains = normalised_gains(device, queries, depth) if by_ndcg else queries.relevance

@@ -35,10 +35,8 @@ def count_dense_rows(slab: Slab, entries: Array, offsets: Array, out: Array) -> 
         for index in range(count):
             offsets[index] = entry_row(entries[start + index]) * pitch
         for group in range(len(group_starts) - 1):
-            own, counts = (
-                rows[group * GROUP : len(rows)],
-                out[group_starts[group] * GROUP : len(out)],
-            )
+            own = rows[group * GROUP : len(rows)]
+            counts = out[group_starts[group] * GROUP : len(out)]
             for index in range(count):
                 prefetch(own, offsets[index + LOOKAHEAD])
                 offset = offsets[index]

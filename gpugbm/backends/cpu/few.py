@@ -83,10 +83,8 @@ def _idle_benches(forest: Forest) -> list[Bench]:
 
 def scores(forest: Forest, add: Callable[..., None], features: np.ndarray) -> np.ndarray:
     def make() -> Bench:
-        given, out = (
-            np.empty((MOST_ROWS, forest.n_features)),
-            np.empty((MOST_ROWS, forest.n_outputs)),
-        )
+        given = np.empty((MOST_ROWS, forest.n_features))
+        out = np.empty((MOST_ROWS, forest.n_outputs))
         scratch = np.empty(forest.routes.probes.shape, np.int64), np.empty(TOGETHER, np.int64)
         kernel = Bound(_score_rows, add, forest.routes, forest.base_scores, given, scratch, out)
         return Bench(kernel, given, out)

@@ -61,10 +61,8 @@ class Room(NamedTuple):
 
 def _depth_first_room(n_threads: int, growth: Growth, n_affordable: int, n_parts: int) -> Room:
     n_outputs, n_rows = growth.gradients.derivatives.shape
-    height, width = (
-        min(growth.max_depth, n_rows.bit_length() + 1) + 1,
-        SUBTREES_PER_THREAD * n_threads,
-    )
+    height = min(growth.max_depth, n_rows.bit_length() + 1) + 1
+    width = SUBTREES_PER_THREAD * n_threads
     reserve = height + n_parts
     spare = n_affordable - reserve
     if spare < n_threads * height + width:
@@ -119,10 +117,8 @@ def _make_schedule(layout: Layout, shard: Shard, room: Room, division: Division)
 def _make_workshop(
     n_threads: int, layout: Layout, growth: Growth, n_slots: int, shard: Shard
 ) -> Workshop:
-    n_cells, most_bins = (
-        int(layout.group_starts[-1]) * LINE,
-        int(np.diff(layout.group_starts).max()),
-    )
+    n_cells = int(layout.group_starts[-1]) * LINE
+    most_bins = int(np.diff(layout.group_starts).max())
     pool = aligned_empty((n_slots * n_cells + most_bins * LINE,), np.int64)
     limit = thin_limit(layout) if shard.is_whole and growth.least_rows == 1 else -1
     n_sparse = len(layout.order) * isinstance(layout, SparseLayout)

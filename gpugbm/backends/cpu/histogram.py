@@ -151,11 +151,9 @@ def _list_units(
         for index in range(len(entries)):
             row = entry_row(entries[index])
             gradient, hessian = fine_units(values.derivatives[row], values.scales)
-            offsets[index], pairs[2 * index], pairs[2 * index + 1] = (
-                row * slab.pitch,
-                gradient,
-                hessian,
-            )
+            offsets[index] = row * slab.pitch
+            pairs[2 * index] = gradient
+            pairs[2 * index + 1] = hessian
         return
     for index in range(len(entries)):
         offsets[index] = entry_row(entries[index]) * slab.pitch

@@ -136,9 +136,10 @@ def _cleared_sums(trees: Trees, output: int, scratch: Array) -> Array:
 def _add_rows(
     leaves: Array, derivatives: Array, scales: Scales, private: Array, sums: Array
 ) -> None:
+    all_private = len(private) < 2 * PRIVATE_NODES  # which then compiles to a loop with no test
     for index in range(len(leaves)):
         leaf, units = leaves[index], fine_units(derivatives[index], scales)
-        if leaf < PRIVATE_NODES:
+        if all_private or leaf < PRIVATE_NODES:
             add_pair(private, 2 * leaf, units.gradient, units.hessian)
         else:
             atomic_add(sums, 2 * leaf, units.gradient)

@@ -16,11 +16,9 @@ def features_of(bins: SparseBins, groups: Groups) -> tuple[int, int]:
 
 def stored_within(bins: SparseBins, row: int, groups: Groups) -> tuple[int, int]:
     """The positions of a row's cells in some groups."""
-    (low, high), start, stop = (
-        features_of(bins, groups),
-        bins.row_starts[row],
-        bins.row_starts[row + 1],
-    )
+    low, high = features_of(bins, groups)
+    start = bins.row_starts[row]
+    stop = bins.row_starts[row + 1]
     if high - low == len(bins.zero_bins):
         return start, stop
     n_before = n_after = 0

@@ -161,10 +161,8 @@ def count_thin(shop: Workshop, children: tuple[Branch, Branch]) -> int:
 
 def _search_thin(shop: Workshop, worker: int, branch: Branch, groups: Groups) -> Split:
     gradients, sheet = shop.growth.gradients, sheet_of(shop.sheets, worker)
-    entries, values = (
-        entries_of(gradients, branch, branch.depth),
-        gradients.unrounded(branch.output),
-    )
+    entries = entries_of(gradients, branch, branch.depth)
+    values = gradients.unrounded(branch.output)
     total = list_rows(entries, values, sheet)
     if len(entries) < shop.least_entries or not can_split(total.hessian, values.scales):
         return no_split()

@@ -117,10 +117,8 @@ def _plan_trees(_: int, __: int, roots: Array, plan: SweepPlan) -> None:
             plan.tests[node] = Test(right_codes, left, height, plane, bias, limit)
     for tree in range(len(roots)):
         root = roots[tree]
-        passes, nodes = (
-            plan.passes[root // 2 : len(plan.passes)],
-            plan.nodes[root : len(plan.nodes)],
-        )
+        passes = plan.passes[root // 2 : len(plan.passes)]
+        nodes = plan.nodes[root : len(plan.nodes)]
         _plan_tree(plan.tests, root, passes, nodes, plan.counts[tree])
 
 

@@ -236,9 +236,9 @@ class Team:
     def launch(self, function: Callable[..., None], n_tasks: int, *arguments: Any) -> Launch:
         return Launch(self, Bound(function, *arguments), n_tasks)
 
-    def map(self, function: Callable[[Any], object], items: Iterable[Any]) -> None:
+    def map(self, function: Callable[[Any], object], items: Sequence[Any]) -> None:
         """Share out Python calls that release the GIL."""
-        if self.size > 1 or self.has_large_job:
+        if min(self.size, len(items)) > 1 or self.has_large_job:
             self.hand_over(function, items)
         else:
             list(map(function, items))

@@ -84,10 +84,8 @@ def _try(
         gradient = values.gradient + missing_left * missing.gradient
         hessian = values.hessian + missing_left * missing.hessian
         if judge.may_reach(gradient, hessian, direction, lead.merit):
-            merit, rank = (
-                judge.merit(gradient, hessian, direction),
-                rank_of(feature, missing_left, last_bin),
-            )
+            merit = judge.merit(gradient, hessian, direction)
+            rank = rank_of(feature, missing_left, last_bin)
             if beats(merit, rank, lead.merit, lead.rank):
                 lead = Lead(merit, rank, Sums(gradient, hessian), missing)
     return lead
