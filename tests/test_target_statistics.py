@@ -39,7 +39,7 @@ def target_statistics(codes, n_codes, rows):
     evidence = statistics.Evidence(rows)
     sums = evidence.empty_sums(n_codes)
     for some in (slice(0, 150), slice(150, None)):
-        evidence.add(sums, codes[some], some)
+        evidence.add([(sums, codes[some])], some)
     table, training = evidence.statistics(sums)
     return table, training[:, codes, rows.folds]
 

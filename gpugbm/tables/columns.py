@@ -128,7 +128,8 @@ def _from_series(column: nw.Series, as_text: bool) -> np.ndarray | pa.Array:
     if column.dtype != nw.Object:  # Polars would export their addresses
         with suppress(*_ARROW_ERRORS):
             values = native if isinstance(native, pa.ChunkedArray) else column.to_arrow()
-            values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+            if isinstance(values, pa.ChunkedArray):  # combining would copy even a single chunk
+                values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
             if _is_plain(values):
                 return values
     if type(stored).__name__ == "CategoricalDtype":
@@ -141,6 +142,17 @@ def _from_series(column: nw.Series, as_text: bool) -> np.ndarray | pa.Array:
 def as_column(column: Any, as_text: bool) -> np.ndarray | pa.Array:
     """`as_text` says that the column is meant as categories, whatever it mixes."""
     return (_from_series if isinstance(column, nw.Series) else _from_numpy)(column, as_text)
+
+
+def coded_texts(column: Any) -> tuple[list[str | None], np.ndarray] | None:
+    """What `distinct_texts` would give, if it is a pandas categorical of strings."""
+    native = column.to_native() if isinstance(column, nw.Series) else column
+    if type(getattr(native, "dtype", None)).__name__ != "CategoricalDtype":
+        return None
+    names, codes = native.dtype.categories.tolist(), native.array.codes
+    if set(map(type, names)) != {str}:
+        return None
+    return names, np.minimum(codes.view(f"u{codes.itemsize}"), len(names))  # missing is -1
 
 
 def holds_objects(column: Any) -> bool:
@@ -196,8 +208,10 @@ def distinct_texts(values: np.ndarray | pa.Array) -> tuple[pa.Array, np.ndarray]
     names = values.dictionary
     if kind_of(names) != TEXT:
         names = pa.array(list(map(level_text, names.to_pylist())))
-    positions = values.indices.cast(pa.int32()).fill_null(len(names)).to_numpy()
-    return names.cast(pa.large_string()), positions
+    positions = values.indices
+    if positions.null_count:
+        positions = positions.cast(pa.int32()).fill_null(len(names))
+    return names.cast(pa.large_string()), positions.to_numpy().astype(np.int32, copy=False)
 
 
 def seconds_of(values: pa.Array, zone: str | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -28,8 +28,17 @@ def _reading(values: Any, kind: str) -> Reading:
     return Reading(kind, is_blank, positions, distinct.to_pylist())
 
 
+def _coded_reading(column: Any) -> Reading | None:
+    if (coded := columns.coded_texts(column)) is None:
+        return None
+    names, positions = coded
+    return Reading(TEXT, bool(positions.min() == len(names)), positions, names)
+
+
 def read_column(column: Any, marked: bool) -> Reading:
     """For training. A `marked` column is in `categorical_features`."""
+    if reading := _coded_reading(column):
+        return reading
     values = columns.as_column(column, marked)
     kind = columns.kind_of(values)
     if marked and kind not in (EMPTY, TEXT, CODES, NUMBERS):
@@ -60,6 +69,8 @@ def encode_column(encoding: Encoding, column: Any) -> list[np.ndarray]:
     fitted = encoding.kind if encoding else NUMBERS
     if fitted == EMPTY:
         return features_of(encoding, Reading(EMPTY, True, column, []))
+    if fitted == TEXT and (reading := _coded_reading(column)):
+        return features_of(encoding, reading)
     values = columns.as_column(column, fitted == TEXT)
     found = columns.kind_of(values)
     # Any few rows of a column that mixes text with numbers may be all numbers.

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -65,15 +66,16 @@ class Categories:
         return codes
 
     def codes_of(self, names: list[str | None], positions: np.ndarray) -> np.ndarray:
-        codes = [self._codes.get(name, 0) for name in names]
-        return np.array([*codes, 0], np.uint8 if len(self.levels) < 256 else np.int32)[positions]
+        codes = [*map(self._codes.get, names, repeat(0)), 0]
+        return np.array(codes, np.uint8 if len(self.levels) < 256 else np.int32).take(positions)
 
     def features(self, codes: np.ndarray) -> list[np.ndarray]:
         if self.statistics is None:
             return [codes]
         n_statistics = self.width - self.n_blocks
         rows = *self.statistics[:n_statistics], *self.statistics[n_statistics:].astype(np.uint8)
-        return [row[codes] for row in rows]
+        codes = codes.astype(np.intp)  # once, and not within each look-up
+        return [row.take(codes) for row in rows]
 
     @property
     def cell_type(self) -> type | None:

@@ -46,8 +46,8 @@ def _statistics(
     sums = {index: evidence.empty_sums(len(one.levels) + 1) for index, one in wanted.items()}
     for span, (_, readings) in read:
         places, kept = kept_within(kept_rows, span)
-        for index, encoding in wanted.items():
-            evidence.add(sums[index], codes_of(encoding, readings[index])[kept], places)
+        codes = (codes_of(encoding, readings[index])[kept] for index, encoding in wanted.items())
+        evidence.add(zip(sums.values(), codes, strict=True), places)
     for own in sums.values():
         read.crew.combine(own)
     return {index: evidence.statistics(own) for index, own in sums.items()}
@@ -92,7 +92,7 @@ class _Learnt:
         features, training = encoding.features(codes), self._out_of_fold[index]
         cells = codes[kept].astype(np.int64) * training.shape[2] + self._folds[places]
         for feature, statistic in zip(features, training, strict=False):
-            feature[kept] = statistic.ravel()[cells]
+            feature[kept] = statistic.take(cells)
         return features
 
     def training_table(self, transfer: Transfer, span: range, read: Read) -> Table:

@@ -32,7 +32,7 @@ class Profile:
             counts = np.bincount(values[kept], minlength=len(names)).tolist()
             for name, count in zip(names, counts, strict=False):
                 if name and count:
-                    self.counts[name] += count
+                    self.counts[name] = self.counts.get(name, 0) + count
         elif kind in (DATES, ZONED_DATES):
             zone = columns.zone_of(values)
             self.zones |= {zone} if zone else set()

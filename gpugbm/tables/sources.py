@@ -22,9 +22,12 @@ SMALL_FRAME_CELLS = 2**21
 
 
 def _holds_numbers(column: Any) -> bool:
-    if isinstance(column, nw.Series):
-        return column.dtype.is_numeric() or column.dtype == nw.Boolean
-    return column.dtype.kind in "biuf"
+    """narwhals is slow to name a type, so it is asked last."""
+    native = column.to_native() if isinstance(column, nw.Series) else column
+    stored: Any = getattr(native, "dtype", None)
+    if isinstance(stored, np.dtype) or type(stored).__name__ == "CategoricalDtype":
+        return stored.kind in "biuf"
+    return (named := column.dtype).is_numeric() or named == nw.Boolean
 
 
 class Source(NamedTuple):

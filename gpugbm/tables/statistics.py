@@ -4,7 +4,7 @@ A training row's statistic comes from the rows of the other folds, never from it
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -78,21 +78,24 @@ class Evidence:
     def empty_sums(self, n_codes: int) -> np.ndarray:
         return np.zeros((len(self._scales), 2, n_codes, self._n_folds), np.int64)
 
-    def add(self, sums: np.ndarray, codes: np.ndarray, some: slice) -> None:
-        """`codes` are those of `some` training rows."""
-        cells, weights = (
-            codes.astype(np.int64) * self._n_folds + self.folds[some],
-            self._weights[some],
-        )
-        for index, (limbs, scale) in enumerate(zip(sums, self._scales, strict=True)):
-            rest = weights * scale
+    def add(self, columns: Iterable[tuple[np.ndarray, np.ndarray]], some: slice) -> None:
+        """Each column is its sums, and the codes of `some` training rows."""
+        placed = [
+            (sums, codes.astype(np.int64) * self._n_folds + self.folds[some])
+            for sums, codes in columns
+        ]
+        for index, scale in enumerate(self._scales):
+            rest = self._weights[some] * scale
             if index:
                 rest *= self._responses[index - 1](some) - self._means[index - 1]
-            for limb in limbs.reshape(2, -1):
+            for limb in range(2):
                 if rest.any():
                     whole = np.rint(rest)
-                    np.add.at(limb, cells, whole.astype(np.int64))
-                    rest = (rest - whole) * 2.0**self._bits
+                    amounts = whole.astype(np.int64)
+                    for sums, cells in placed:
+                        np.add.at(sums[index, limb].reshape(-1), cells, amounts)
+                    rest -= whole
+                    rest *= 2.0**self._bits
 
     def _shrinkage(self, mass: np.ndarray, sums: np.ndarray, squares: float) -> float:
         """Variance within levels over variance between them: the weight that the mean deserves."""
