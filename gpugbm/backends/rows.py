@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import sparse
 
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
@@ -42,5 +41,7 @@ def fetched_rows(backend: Backend, table: Pieces, rows: np.ndarray) -> Table:
 
     blocks = table.joined(parts()) or [np.empty((0, table.shape[1]))]
     if is_sparse(blocks[0]):
+        from scipy import sparse
+
         return sparse.vstack(blocks, "csr") if len(blocks) > 1 else blocks[0]
     return readable(np.concatenate(blocks))

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from gpugbm.backends.protocol import Backend, blocks_for
 from gpugbm.backends.rows import fetched_rows
@@ -79,6 +78,8 @@ def _note_hints(_: int, byte: int, bins: SparseBins) -> None:
 
 def _apply_features(backend: Backend, table: Table, features: Features) -> SparseBins:
     """`table` is CSC, with a column for each feature."""
+    from scipy import sparse
+
     bins = np.empty(table.nnz, bin_type(int(features.n_bins.max())))
     zero_bins = np.empty(table.shape[1], np.int64)
     cells = table.indptr.astype(np.int64), np.asarray(table.data, np.float64), bins
@@ -117,6 +118,8 @@ def bin_sparse_like(
     backend: Backend, table: Table, features: Features, kept_rows: Array
 ) -> SparseBins:
     """This worker's rows of any table, in given bins."""
+    from scipy import sparse
+
     own = fetched_rows(backend, replace(pieces_of(table), crew=ALONE), backend.to_host(kept_rows))
     own = sparse_columns(sparse.csr_array(own), features.columns)
     return _apply_features(backend, own.tocsc(), features)

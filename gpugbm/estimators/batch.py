@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
-from scipy import sparse
 
 from gpugbm.devices import imported, on_host
 from gpugbm.estimators.inputs import checked_source, checked_vector, named_columns
-from gpugbm.tables.sources import Source, as_frame
+from gpugbm.tables.sources import Source, as_frame, is_scipy_sparse
 
 LABELS = "y", "sample_weight", "offset", "groups", "qid"
 CHECKED_ROWS, CHECKED_COLUMNS = 256, 16
@@ -39,7 +38,7 @@ class Batch(NamedTuple):
         if numbers is None:
             parts = list(map(column, range(0, n_columns, n_columns // CHECKED_COLUMNS + 1)))
         else:
-            parts = [numbers.indptr, numbers.data] if sparse.issparse(numbers) else [numbers]
+            parts = [numbers.indptr, numbers.data] if is_scipy_sparse(numbers) else [numbers]
         return n_rows, n_columns, *map(_checksum, (*parts, *self.labels.values()))
 
 

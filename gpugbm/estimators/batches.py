@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from gpugbm.estimators.batch import LABELS, Batch, Names, opened
 from gpugbm.estimators.dataset import Dataset
@@ -16,7 +15,7 @@ from gpugbm.estimators.inputs import Given
 from gpugbm.fitting.memo import Memo
 from gpugbm.tables.outlines import Outline, joined_source, outline_of
 from gpugbm.tables.pieces import spilled
-from gpugbm.tables.sources import Source
+from gpugbm.tables.sources import Source, is_scipy_sparse
 from gpugbm.tables.spool import spooled
 
 
@@ -62,7 +61,7 @@ def _reader(source: Any, folder: str) -> Callable[[], Iterable[Any]]:
     if callable(source):
         return source
     is_table = (
-        isinstance(source, np.ndarray) or sparse.issparse(source) or hasattr(source, "columns")
+        isinstance(source, np.ndarray) or is_scipy_sparse(source) or hasattr(source, "columns")
     )
     if is_table or not isinstance(source, Iterable):
         raise TypeError(

@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
-from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
 from gpugbm.devices import card_holding, imported, on_host
 from gpugbm.objectives import Objective
-from gpugbm.tables.sources import Source, host_array, open_source
+from gpugbm.tables.sources import Source, host_array, is_scipy_sparse, open_source
 
 # Keeps gains, which are squares, within float64.
 LARGEST_MAGNITUDE = 1e100
@@ -85,7 +84,7 @@ def checked_vector(values: Any, name: str, n_rows: int) -> Array:
     """One value for each row, as a NumPy or CuPy array; for y and offset, perhaps several."""
     if values is None:
         return None
-    values = imported(values.toarray() if sparse.issparse(values) else values)
+    values = imported(values.toarray() if is_scipy_sparse(values) else values)
     if card_holding(values) is None:
         values = host_array(values)
     if name == "y" and values.dtype.names:

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from gpugbm.backends.binning import bin_table
 from gpugbm.backends.prediction import Predictor
@@ -76,6 +75,8 @@ def spread_table(
     beside = backend.to_host if stays else backend.to_device
     hints, table = beside(hints), table if rows is None else rows_of(table, beside(rows))
     if is_sparse(table):
+        from scipy import sparse
+
         return sparse.hstack(list(map(sparse.csr_array, (table, hints))), "csr").sorted_indices()
     return Columns(table.arrays + [hints[:, index] for index in range(hints.shape[1])])
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
-from scipy import sparse
 
 from gpugbm.maths.splits import BYTE_BINS
 from gpugbm.params import MAX_COLUMNS, MAX_ROWS
@@ -19,6 +18,14 @@ SPARSE_CELL_COST = 4  # in dense cells
 ROW_CELLS, COLUMN_CELLS = 16, 40  # the upkeep of a row in a tree, and of a column in a node
 SEARCHED_NODES = 25
 SMALL_FRAME_CELLS = 2**21
+
+
+def is_scipy_sparse(values: Any) -> bool:
+    if not hasattr(values, "tocsr"):
+        return False
+    from scipy import sparse  # on demand: it is slow to import
+
+    return sparse.issparse(values)
 
 
 def _holds_numbers(column: Any) -> bool:
@@ -155,10 +162,10 @@ def open_source(X: Any, card: int | None) -> Source:
             return _named_source(len(frame), frame.columns, _column_reader(frame))
     if isinstance(X, np.ndarray) and X.dtype.names and X.ndim == 1:
         return _named_source(len(X), list(X.dtype.names), lambda name: host_array(X[name]))
-    array = X if card is not None or sparse.issparse(X) else host_array(X)
+    array = X if card is not None or is_scipy_sparse(X) else host_array(X)
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported in X")
-    if sparse.issparse(array):
+    if is_scipy_sparse(array):
         return _sparse_source(array)
     check_shape(array.shape)
     numbers = readable(array) if array.dtype.kind in "biuf" else None

@@ -18,7 +18,6 @@ from concurrent.futures import Future
 from functools import cache
 from typing import Any, NamedTuple
 
-import joblib
 import numpy as np
 
 from gpugbm.compiler.arguments import Array, flatten
@@ -38,7 +37,12 @@ NAP_SECONDS = 2e-5
 LARGE_WORK = 2**24  # cell visits for each thread; with fewer, no launch lasts long
 LONG_SECONDS = 0.2
 
-_cores = cache(joblib.cpu_count)  # honours affinity and a container's quota
+
+@cache
+def _cores() -> int:
+    import joblib  # on demand: it is slow to import
+
+    return joblib.cpu_count()  # honours affinity and a container's quota
 
 
 def thread_count(n_jobs: int | None) -> int:
