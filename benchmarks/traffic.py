@@ -13,9 +13,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gpugbm import GBMClassifier
 from gpugbm.cli.text import table
 from gpugbm.cli.workload import Workload
-from gpugbm.estimators import GBMClassifier
 from gpugbm.forest import LEAF
 from gpugbm.maths.fixed_point import SMALL_DATA_ROWS
 from tests.devices import Device, counting_gpu

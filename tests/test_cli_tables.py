@@ -311,7 +311,7 @@ def test_the_held_out_score_is_of_rows_that_its_model_never_saw(shell):
 
 
 def test_with_no_score_there_is_no_second_fit(model, shell, monkeypatch):
-    monkeypatch.delattr("gpugbm.cli.summary.clone")
+    monkeypatch.delattr("gpugbm.cli.summary.replace")
     assert "score" not in shell(*TRAIN, "clean.csv", "--no-score")
     assert load("new.gbm").forest_ == model.forest_
 

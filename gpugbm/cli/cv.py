@@ -4,12 +4,12 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from gpugbm import estimators
 from gpugbm.cli import options
 from gpugbm.cli.roles import Roles
 from gpugbm.cli.signatures import with_options
 from gpugbm.cli.tasks import Choices
 from gpugbm.cli.text import table
+from gpugbm.estimators import validation
 
 
 @with_options(without=["validation_fraction"])
@@ -30,7 +30,7 @@ def cv(
     if values.get("holdout") == "last" and (roles.groups or roles.qid):
         raise options.wrong_option("holdout", "cv cannot keep --groups or --qid in time order")
     model, examples, task_line, _ = read_lesson(data, roles, choices, written, values)
-    scores, best, _ = estimators.cv(model, examples.dataset(), folds=folds)
+    scores, best, _ = validation.cv(model, examples.dataset(), folds=folds)
     *_, deciding = scores
     rows = (
         [name, f"{one[best].mean():.6g}", f"{one[best].std():.6g}"] for name, one in scores.items()

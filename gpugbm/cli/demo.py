@@ -4,7 +4,7 @@ import time
 
 from gpugbm.cli.devices import announce_devices
 from gpugbm.cli.text import duration, table
-from gpugbm.estimators import GBMClassifier
+from gpugbm.estimators.faces import GBMClassifier
 
 ROUNDS = 100
 

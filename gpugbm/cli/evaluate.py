@@ -10,7 +10,7 @@ from gpugbm.cli import options
 from gpugbm.cli.roles import Roles
 from gpugbm.cli.signatures import with_options
 from gpugbm.cli.tasks import check_roles, check_target_count, task_of
-from gpugbm.estimators.persistence import Estimator
+from gpugbm.estimators.persistence import Estimator, load_as
 
 if TYPE_CHECKING:
     from gpugbm.cli.examples import Examples
@@ -24,11 +24,13 @@ with_judging_options = with_options(
 )
 
 
-def model_and_metrics(path: Path, values: dict[str, Any]) -> tuple[Estimator, list[str] | None]:
+def model_and_metrics(
+    path: Path, values: dict[str, Any], load: Callable[[Path], Estimator] = load_as
+) -> tuple[Estimator, list[str] | None]:
     from gpugbm.cli.scores import check_metrics
 
     names = values.pop("eval_metric", None)
-    estimator = options.model_for_prediction(path, values)
+    estimator = options.model_for_prediction(path, values, load)
     check_metrics(estimator._objective(), names)
     return estimator, names
 
@@ -47,7 +49,7 @@ def read_judged(
     from gpugbm.cli.conforming import model_batches
     from gpugbm.cli.examples import read_examples
     from gpugbm.cli.targets import model_targets
-    from gpugbm.plots.judging import raw_scores
+    from gpugbm.estimators.judging import raw_scores
 
     roles = roles.or_remembered(estimator, "target", "event", "upper", "qid", "offset")
     if not roles.target:

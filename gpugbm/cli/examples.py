@@ -11,7 +11,8 @@ from gpugbm.cli.features import Features
 from gpugbm.cli.roles import Roles
 from gpugbm.cli.targets import Targets
 from gpugbm.cli.text import note
-from gpugbm.estimators import Batches, Dataset
+from gpugbm.estimators.batches import Batches
+from gpugbm.estimators.dataset import Dataset
 from gpugbm.objectives import Objective
 from gpugbm.objectives.objective import BOUNDS
 from gpugbm.tables.pieces import kept_within

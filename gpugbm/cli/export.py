@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from gpugbm.cli import options
-from gpugbm.estimators import load
+from gpugbm.estimators.persistence import load_as
 from gpugbm.formats.atomic import replacing
 
 
@@ -33,8 +33,8 @@ def export(
         raise options.wrong_option("raw", "an ONNX model always has the output 'scores'")
     options.check_output(out, model)
     if format == Format.onnx:
-        content = load(model).to_onnx().SerializeToString()
+        content = load_as(model).to_onnx().SerializeToString()
     else:
-        content = load(model).to_treelite(raw=raw).serialize_bytes()
+        content = load_as(model).to_treelite(raw=raw).serialize_bytes()
     with replacing(out) as file:
         file.write(content)

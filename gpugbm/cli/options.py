@@ -2,6 +2,7 @@
 
 import codecs
 import os
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import StrEnum
@@ -12,8 +13,7 @@ from typer import Argument, BadParameter, Option
 
 from gpugbm.cli.cells import Spelling
 from gpugbm.devices import Job, backend_for_fit
-from gpugbm.estimators import load
-from gpugbm.estimators.persistence import Estimator
+from gpugbm.estimators.persistence import Estimator, load_as
 from gpugbm.params import AUTO, check_parameters
 
 if TYPE_CHECKING:
@@ -98,9 +98,12 @@ class FileOptions:
 PREDICTION_DEVICE = 'Where to predict: "auto" (the default), "cpu", "cuda" or "cuda:<index>".'
 
 
-def model_for_prediction(path: Path, values: dict[str, Any]) -> Estimator:
+def model_for_prediction(
+    path: Path, values: dict[str, Any], load: Callable[[Path], Estimator] = load_as
+) -> Estimator:
     """The device and the threads of training say nothing of this machine, so they are reset."""
-    model = load(path).set_params(**{"device": AUTO, "n_jobs": None} | values)
+    model = load(path)
+    vars(model).update({"device": AUTO, "n_jobs": None} | values)
     check_parameters(model)
     if model.device.startswith("cuda"):
         backend_for_fit(model, None, Job(1, 1, 1, 1, 1))  # raises, where prediction would fall back

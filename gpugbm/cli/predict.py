@@ -9,8 +9,8 @@ from gpugbm.cli import options
 from gpugbm.cli.roles import Offset, Roles
 from gpugbm.cli.signatures import with_options
 from gpugbm.cli.tasks import Task, has_classes, task_of
-from gpugbm.estimators import GBMRegressor
 from gpugbm.estimators.persistence import Estimator
+from gpugbm.estimators.regressor import Regressor
 from gpugbm.params import SURVIVAL_OBJECTIVES
 
 _NAMES_BY_OBJECTIVE = {
@@ -28,7 +28,7 @@ HOW_TO_CALIBRATE = (
 def lacks_calibration(model: Estimator) -> bool:
     """Whether it could have intervals, and has none."""
     return (
-        isinstance(model, GBMRegressor)
+        isinstance(model, Regressor)
         and model.objective_ not in SURVIVAL_OBJECTIVES
         and model.calibration_ is None
     )
@@ -42,7 +42,7 @@ def _bound_names(model: Estimator, path: Path, coverage: float | None) -> list[s
     """Refuses what `predict_interval` would, before any output."""
     if coverage is None:
         return []
-    if not isinstance(model, GBMRegressor):
+    if not isinstance(model, Regressor):
         raise options.wrong_option("interval", f"{path} is a {task_of(model)} model")
     if lacks_calibration(model):
         raise options.wrong_option("interval", f"{path} is not calibrated: {HOW_TO_CALIBRATE}")
@@ -67,7 +67,7 @@ def _output_names(model: Estimator, probabilities: bool) -> list[str]:
     return names + [f"probability_{label}" for label in labels if probabilities]
 
 
-def _outputs(model: Estimator, features: Any, offsets: Any, probabilities: bool) -> list[Any]:
+def _outputs(model: Any, features: Any, offsets: Any, probabilities: bool) -> list[Any]:
     if not probabilities:
         return list(model.predict(features, offsets).reshape(len(features), -1).T)
     chances = model.predict_proba(features, offsets)
@@ -111,7 +111,7 @@ def predict(
     out = None if out == Path("-") else out
     if out is not None:
         options.check_output(out, model, data)
-    estimator = options.model_for_prediction(model, values)
+    estimator: Any = options.model_for_prediction(model, values)
     if probabilities and (task := task_of(estimator)) != Task.classification:
         raise options.wrong_option("probabilities", f"{model} is a {task} model")
     added, wanted = _output_names(estimator, probabilities), estimator.schema_.names or []

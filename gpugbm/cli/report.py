@@ -9,7 +9,8 @@ from typer import Option
 from gpugbm.cli import options
 from gpugbm.cli.evaluate import model_and_metrics, read_judged, with_judging_options
 from gpugbm.cli.roles import Roles
-from gpugbm.plots.judging import scored
+from gpugbm.estimators.faces import load
+from gpugbm.estimators.judging import scored
 from gpugbm.plots.reporting import assemble
 from gpugbm.plots.sample import chosen, sample_size
 
@@ -46,7 +47,7 @@ def report(
     The table is read as `evaluate` reads it.
     """
     options.check_output(out, model, data)
-    estimator, names = model_and_metrics(model, values)
+    estimator, names = model_and_metrics(model, values, load)
     sample = _Reservoir(sample_size(estimator))
     judged = read_judged(estimator, data, roles, written, sample.add)
     rows = scored(estimator, judged.dataset(), judged.features)

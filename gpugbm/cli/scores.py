@@ -9,11 +9,11 @@ import numpy as np
 from gpugbm.cli.examples import Examples
 from gpugbm.cli.options import wrong_option
 from gpugbm.cli.text import table
+from gpugbm.estimators.judging import metric_values, scored
 from gpugbm.estimators.persistence import Estimator
 from gpugbm.metrics import metrics_named
 from gpugbm.objectives import Objective
 from gpugbm.params import objective_settings
-from gpugbm.plots.judging import metric_values, scored
 
 
 def planned_objective(model: Estimator, n_targets: int) -> Objective:

@@ -1,9 +1,10 @@
 """What `gpugbm train` says of its model: the columns, the recipe and a held-out score."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from gpugbm.backends.cpu import CpuBackend
 from gpugbm.cli.conforming import model_kinds
@@ -12,10 +13,10 @@ from gpugbm.cli.scores import metrics_table
 from gpugbm.cli.tasks import has_classes
 from gpugbm.cli.text import listed, table
 from gpugbm.estimators.inputs import numbered
+from gpugbm.estimators.judging import raw_scores
 from gpugbm.estimators.persistence import Estimator
 from gpugbm.fitting.folds import Rows, assign_folds
 from gpugbm.params import holdout_share, seed_of
-from gpugbm.plots.judging import raw_scores
 from gpugbm.tables.columns import NUMBERS, TEXT
 
 
@@ -74,7 +75,7 @@ def _score_by_second_fit(model: Estimator, examples: Examples, checkpoint: Path 
     if not held_out.any():
         raise ValueError("there are too few rows")
     rest, judged = examples.where(~held_out), examples.where(held_out)
-    second = clone(model).fit(rest.dataset(), checkpoint=checkpoint)
+    second: Any = replace(model).fit(rest.dataset(), checkpoint=checkpoint)
     if has_classes(model) and (unseen := sorted(set(judged.targets) - set(second.classes_))):
         raise ValueError(f"every row of class {listed(unseen)} falls in the holdout")
     scores = [raw_scores(second, features) for features, *_ in judged.batches()]

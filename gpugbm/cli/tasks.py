@@ -1,16 +1,18 @@
 """Which estimator the options ask for, and which of them go together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeGuard
 
 import numpy as np
 from typer import Option
 
 from gpugbm.cli.options import flag, names_option, wrong_option
 from gpugbm.cli.roles import Roles, file_settings
-from gpugbm.estimators import GBMClassifier, GBMRanker, GBMRegressor
+from gpugbm.estimators.classifier import Classifier
 from gpugbm.estimators.persistence import Estimator
+from gpugbm.estimators.ranker import Ranker
+from gpugbm.estimators.regressor import Regressor
 from gpugbm.params import (
     CUSTOM,
     QUANTITY_OBJECTIVES,
@@ -39,9 +41,9 @@ class Choices:
 
 
 _ESTIMATORS: dict[Task, type[Estimator]] = {
-    Task.classification: GBMClassifier,
-    Task.regression: GBMRegressor,
-    Task.ranking: GBMRanker,
+    Task.classification: Classifier,
+    Task.regression: Regressor,
+    Task.ranking: Ranker,
 }
 TASK_OF_OBJECTIVE = {
     "log_loss": Task.classification,
@@ -56,9 +58,9 @@ def task_of(model: Estimator) -> Task:
     return next(task for task, kind in _ESTIMATORS.items() if isinstance(model, kind))
 
 
-def has_classes(model: Estimator) -> bool:
+def has_classes(model: Estimator) -> TypeGuard[Classifier]:
     """Whether each row has one of `classes_`, unlike with several labels."""
-    return isinstance(model, GBMClassifier) and model.n_targets_ == 1
+    return isinstance(model, Classifier) and model.n_targets_ == 1
 
 
 def stated_task(task: Task | None, objective: str | None, roles: Roles) -> Task | None:
@@ -107,13 +109,17 @@ def continued_values(
     for name in fixed.keys() & values.keys():
         if not np.array_equal(np.ravel(values[name]), np.ravel(fixed[name])):
             raise wrong_option(name, f"--init-model has {fixed[name]}")
-    own = {name: value for name, value in earlier.get_params().items() if name not in _OF_ONE_RUN}
+    own = {
+        one.name: getattr(earlier, one.name)
+        for one in fields(earlier)
+        if one.name not in _OF_ONE_RUN
+    }
     return own | values | fixed
 
 
 def make_estimator(task: Task, values: dict[str, Any], n_targets: int) -> Estimator:
     kind = _ESTIMATORS[task]
-    if foreign := sorted(values.keys() - kind().get_params().keys()):
+    if foreign := sorted(values.keys() - {one.name for one in fields(kind)}):
         raise wrong_option(foreign[0], f"it is not for --task {task}")
     needs_one = {
         "objective": values.get("objective") == "normal",

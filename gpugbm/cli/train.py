@@ -11,7 +11,7 @@ from gpugbm.cli.predict import HOW_TO_CALIBRATE, lacks_calibration
 from gpugbm.cli.roles import Roles
 from gpugbm.cli.signatures import with_options
 from gpugbm.cli.tasks import Choices
-from gpugbm.estimators import load
+from gpugbm.estimators.persistence import load_as
 
 
 @with_options()
@@ -41,7 +41,7 @@ def train(
 
     inputs = [data, *filter(None, [init_model])]
     options.check_output(out, *inputs)
-    earlier = None if init_model is None else load(init_model)
+    earlier = None if init_model is None else load_as(init_model)
     with checkpoints(checkpoint, out, inputs) as (of_model, of_score):
         model, examples, task_line, settings = read_lesson(
             data, roles, choices, written, values, earlier

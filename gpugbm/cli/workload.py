@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpugbm.estimators import GBMClassifier, GBMRegressor
+from gpugbm.estimators.faces import GBMClassifier, GBMRegressor
 
 COLUMN_KINDS = ("normal", "skewed", "low-cardinality", "missing")
 INFORMATIVE_COLUMNS = 20

@@ -11,13 +11,13 @@ import distributed
 from dask.delayed import Delayed
 from sklearn.utils.validation import check_is_fitted
 
-from gpugbm import estimators
 from gpugbm.dask.jobs import Rows, run_job
 from gpugbm.dask.lazy import lazy_results
-from gpugbm.estimators import Dataset, GBMClassifier, GBMRanker, GBMRegressor
+from gpugbm.estimators import validation
 from gpugbm.estimators.base import GBMEstimator
 from gpugbm.estimators.batch import LABELS
-from gpugbm.estimators.dataset import watched_arguments
+from gpugbm.estimators.dataset import Dataset, watched_arguments
+from gpugbm.estimators.faces import GBMClassifier, GBMRanker, GBMRegressor
 from gpugbm.fitting.cross_validation import CrossValidation
 from gpugbm.params import check_combination, check_parameters, seed_of
 
@@ -195,4 +195,4 @@ def cv(estimator: DaskModel, X: Any, y: Any, *, folds: Any = 5, **labels: Any) -
     if not isinstance(estimator, DaskModel):
         raise TypeError(f"this cv takes a Dask estimator, not {type(estimator).__name__}")
     folds = list(folds) if isinstance(folds, Iterator) else folds
-    return estimator._on_cluster(partial(estimators.cv, folds=folds), {"X": X, "y": y, **labels})
+    return estimator._on_cluster(partial(validation.cv, folds=folds), {"X": X, "y": y, **labels})

@@ -7,7 +7,7 @@ import narwhals as nw
 import numpy as np
 
 from gpugbm.devices import imported, on_host
-from gpugbm.estimators import Dataset
+from gpugbm.estimators.dataset import Dataset
 from gpugbm.estimators.inputs import checked_source
 from gpugbm.fitting.preparation import blaming_eval_set
 from gpugbm.tables.crew import Crew

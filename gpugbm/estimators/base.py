@@ -7,7 +7,6 @@ from os import PathLike
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from gpugbm.backends.prediction import labelled_scores
 from gpugbm.backends.protocol import Backend, Labels
@@ -17,7 +16,6 @@ from gpugbm.estimators.dataset import Dataset, training_set, watched_sets
 from gpugbm.estimators.explaining import ExplainedModel
 from gpugbm.estimators.exporting import Exportable
 from gpugbm.estimators.inputs import Given, checked_offsets, numbered
-from gpugbm.estimators.peer_names import RefusesPeerNames
 from gpugbm.estimators.weights import relative_weights
 from gpugbm.fitting.continuation import Earlier
 from gpugbm.fitting.fit import Fitted, fit_forest, planned_rounds
@@ -38,7 +36,7 @@ from gpugbm.tables.pieces import spilled
 Result = TypeVar("Result")
 
 
-class GBMEstimator(ExplainedModel, Exportable, RefusesPeerNames):
+class GBMEstimator(ExplainedModel, Exportable):
     def _n_outputs(self) -> int:
         raise NotImplementedError
 
@@ -116,7 +114,7 @@ class GBMEstimator(ExplainedModel, Exportable, RefusesPeerNames):
     def _inherit(self, earlier: Any) -> None:
         if not isinstance(earlier, GBMEstimator):
             raise TypeError(f"init_model must be a fitted estimator, not {type(earlier).__name__}")
-        check_is_fitted(earlier, "forest_")
+        earlier._check_fitted()
         for name in ("objective_", "objective_settings_"):
             if (theirs := vars(earlier).get(name, {})) != (ours := getattr(self, name)):
                 raise ValueError(
@@ -143,7 +141,7 @@ class GBMEstimator(ExplainedModel, Exportable, RefusesPeerNames):
 
     def _run(
         self,
-        work: Callable[[Self, Task], Result],
+        work: Callable[[Any, Task], Result],
         data: Dataset,
         watched: Sequence[Dataset] = (),
         init_model: Any = None,

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags
 
 from gpugbm.backends.prediction import linked
 from gpugbm.backends.protocol import Backend
@@ -52,15 +50,8 @@ def _raw_scores(backend: Backend, scores: Array) -> Array:
     return scores.reshape(-1) if scores.shape[1] == 1 else scores
 
 
-class GBMClassifier(ClassifierMixin, ClassifierParameters, GBMEstimator):
-    """Gradient-boosted trees that minimise log loss. docs/parameters.md has the parameters."""
-
+class Classifier(ClassifierParameters, GBMEstimator):
     classes_: np.ndarray
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        return tags
 
     def _guess_outputs(self, y: Array) -> int:
         if y.ndim > 1:

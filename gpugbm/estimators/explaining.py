@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from gpugbm.backends.scores import add_offsets
 from gpugbm.compiler.arguments import Array
@@ -21,7 +20,7 @@ SHAP_EFFORT = 100
 class ExplainedModel(FittedModel):
     def _shapley(self, X: Any, offset: Any, paired: bool) -> Array:
         source, offset = to_predict(X, offset)
-        check_is_fitted(self, "forest_")
+        self._check_fitted()
         tree_nodes = len(self.forest_.left) // max(self.forest_.n_trees, 1)  # a row visits them all
         with self._open(source, max(SHAP_EFFORT, tree_nodes)) as backend:
             offsets = self._offsets(backend, source, offset)
@@ -72,18 +71,18 @@ class ExplainedModel(FittedModel):
 
     def importances(self, by: str = "gain") -> dict[str, float]:
         """Each column's total over its splits of their "gain" or "cover", or their "count"."""
-        check_is_fitted(self, "forest_")
+        self._check_fitted()
         totals = column_totals(self.forest_, self.schema_, by)
         return dict(zip(self.schema_.column_names(), totals.tolist(), strict=True))
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the total gain of all splits; zeros if there is no split."""
-        check_is_fitted(self, "forest_")
+        self._check_fitted()
         gains = column_totals(self.forest_, self.schema_, "gain")
         return gains / (gains.sum() or 1.0)
 
     def trees_to_dataframe(self) -> Any:
         """A pandas data frame with a row for each node. docs/explaining.md has its columns."""
-        check_is_fitted(self, "forest_")
+        self._check_fitted()
         return extra("pandas").DataFrame(node_table(self.forest_, self.schema_))

@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from sklearn.utils.validation import check_is_fitted
-
 from gpugbm.estimators.model import FittedModel
 from gpugbm.extras import extra
 from gpugbm.formats.exports.portable import Portable
@@ -15,7 +13,7 @@ if TYPE_CHECKING:
 
 class Exportable(FittedModel):
     def _portable(self) -> Portable:
-        check_is_fitted(self, "forest_")
+        self._check_fitted()
         return Portable(self.forest_, self.schema_, self._objective(), vars(self).get("classes_"))
 
     def to_onnx(self, *, leaves: bool = False) -> "onnx.ModelProto":

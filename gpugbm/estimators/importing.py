@@ -9,14 +9,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from gpugbm.estimators.classifier import GBMClassifier
-from gpugbm.estimators.persistence import Estimator
-from gpugbm.estimators.ranker import GBMRanker
-from gpugbm.estimators.regressor import GBMRegressor
+from gpugbm.estimators.faces import GBMClassifier, GBMRanker, GBMRegressor
 from gpugbm.fitting.fit import Fitted
 from gpugbm.formats.imports.trees import Foreign
 from gpugbm.params import RANKING_OBJECTIVES, check_parameters, objective_settings
 
+Estimator = GBMRegressor | GBMClassifier | GBMRanker
 Levels = Mapping[Any, Sequence[Any]]
 
 

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
-from sklearn.exceptions import DataConversionWarning
 
 from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.arguments import Array
@@ -90,6 +89,8 @@ def checked_vector(values: Any, name: str, n_rows: int) -> Array:
     if name == "y" and values.dtype.names:
         values = np.column_stack([values[field] for field in values.dtype.names])
     if name == "y" and values.shape[1:] == (1,):
+        from sklearn.exceptions import DataConversionWarning
+
         message = "A column-vector y was passed when a 1d array was expected; it was flattened."
         warnings.warn(message, DataConversionWarning, stacklevel=4)
         values = values[:, 0]

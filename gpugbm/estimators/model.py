@@ -6,9 +6,6 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from gpugbm.backends.cpu import few
 from gpugbm.backends.prediction import Predictor, adder_for
@@ -35,19 +32,23 @@ BATCH_NUMBERS = 2**24
 Finish = Callable[[Backend, Array], Array]
 
 
-class FittedModel(Parameters, BaseEstimator):
+class FittedModel(Parameters):
     objective: Any
     forest_: Forest
     schema_: Schema
     device_: str
+    feature_names_in_: np.ndarray
+    out_of_sample_: Any
     objective_: str
     objective_settings_: dict[str, Any]
+    file_settings_: dict[str, Any]  # only if the shell trained it
     n_targets_ = 1  # y's columns, where each has an output of its own
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        return tags
+    def _check_fitted(self) -> None:
+        if "forest_" not in vars(self):
+            from sklearn.utils.validation import check_is_fitted
+
+            check_is_fitted(self, "forest_")
 
     def _objective(self) -> Objective:
         """As fitted: it does not follow `set_params`. For a custom one, all but its derivatives."""
@@ -55,7 +56,7 @@ class FittedModel(Parameters, BaseEstimator):
 
     def _open(self, source: Source, effort: int = 1) -> Backend:
         """`effort` is the work on a row and a tree, in walks."""
-        check_is_fitted(self, "forest_")
+        self._check_fitted()
         check_each(self, "device", "n_jobs")
         job = Job.of(source, self.forest_.n_outputs, self.forest_.n_rounds * effort)
         return backend_for_prediction(self, self.device_, source.card, job)
@@ -153,5 +154,5 @@ class FittedModel(Parameters, BaseEstimator):
         """Write the model to one file, which `gpugbm.load` opens on any machine."""
         from gpugbm.estimators.persistence import save
 
-        check_is_fitted(self, "forest_")
+        self._check_fitted()
         save(self, path)

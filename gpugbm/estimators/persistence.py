@@ -6,23 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from gpugbm.estimators.classifier import GBMClassifier
+from gpugbm.estimators.classifier import Classifier
 from gpugbm.estimators.model import FittedModel
-from gpugbm.estimators.ranker import GBMRanker
-from gpugbm.estimators.regressor import GBMRegressor
+from gpugbm.estimators.ranker import Ranker
+from gpugbm.estimators.regressor import Regressor
 from gpugbm.formats.attributes import OPTIONAL, REQUIRED, attributes_from, out_of_sample_from
 from gpugbm.formats.calibration import calibration_from, calibration_record
 from gpugbm.formats.container import ModelFileError, blaming, read_entries, write_entries
 from gpugbm.formats.records import forest_from, forest_record, require, schema_from, schema_record
 from gpugbm.params import CUSTOM, SURVIVAL_OBJECTIVES, check_parameters
 
-Estimator = GBMRegressor | GBMClassifier | GBMRanker
+Estimator = Regressor | Classifier | Ranker
+Kinds = tuple[type[Regressor], type[Classifier], type[Ranker]]
 
-_ESTIMATORS: dict[str, type[Estimator]] = {
-    "GBMRegressor": GBMRegressor,
-    "GBMClassifier": GBMClassifier,
-    "GBMRanker": GBMRanker,
-}
+_NAMES = "GBMRegressor", "GBMClassifier", "GBMRanker"
+_MODELS: Kinds = Regressor, Classifier, Ranker
 
 
 def _storable(value: Any) -> Any:
@@ -41,13 +39,15 @@ def _storable(value: Any) -> Any:
 
 def save(estimator: FittedModel, path: str | PathLike[str]) -> None:
     check_parameters(estimator)
-    kind = next(name for name, kind in _ESTIMATORS.items() if isinstance(estimator, kind))
+    name, kind = next(
+        one for one in zip(_NAMES, _MODELS, strict=True) if isinstance(estimator, one[1])
+    )
     held_out = estimator.out_of_sample_
     entries = {
-        "estimator": kind,
+        "estimator": name,
         "parameters": {
             parameter.name: _storable(getattr(estimator, parameter.name))
-            for parameter in fields(_ESTIMATORS[kind])
+            for parameter in fields(kind)
         }
         | ({"objective": CUSTOM} if callable(estimator.objective) else {}),
         "schema_": schema_record(estimator.schema_),
@@ -60,9 +60,9 @@ def save(estimator: FittedModel, path: str | PathLike[str]) -> None:
     write_entries(path, entries | {name: getattr(estimator, name) for name in present})
 
 
-def _unfitted(entries: dict[str, Any], path: str | PathLike[str]) -> Estimator:
+def _unfitted(entries: dict[str, Any], path: str | PathLike[str], kinds: Kinds) -> Estimator:
     """A parameter that the file lacks takes its default. An unknown one might change results."""
-    kind = _ESTIMATORS.get(entries["estimator"])
+    kind: Any = dict(zip(_NAMES, kinds, strict=True)).get(entries["estimator"])
     if kind is None:
         unknown = [entries["estimator"]]
     elif not (unknown := sorted(entries["parameters"].keys() - {one.name for one in fields(kind)})):
@@ -74,7 +74,7 @@ def _unfitted(entries: dict[str, Any], path: str | PathLike[str]) -> Estimator:
 
 def _check_classes(estimator: Estimator) -> None:
     classes, n_targets = vars(estimator).get("classes_"), estimator.n_targets_
-    if isinstance(estimator, GBMClassifier):
+    if isinstance(estimator, Classifier):
         require(classes is not None and len(classes) > 1, "it has fewer than two classes")
         require(n_targets in (1, len(estimator.classes_)), "its classes are not its targets")
     else:
@@ -94,8 +94,8 @@ def _check_outputs(estimator: Estimator) -> None:
     )
 
 
-def _restored(entries: dict[str, Any], path: str | PathLike[str]) -> Estimator:
-    estimator = _unfitted(entries, path)
+def _restored(entries: dict[str, Any], path: str | PathLike[str], kinds: Kinds) -> Estimator:
+    estimator = _unfitted(entries, path, kinds)
     check_parameters(estimator)
     estimator.schema_ = schema_from(entries["schema_"])
     estimator.forest_ = forest_from(entries["forest_"], estimator.schema_)
@@ -104,7 +104,7 @@ def _restored(entries: dict[str, Any], path: str | PathLike[str]) -> Estimator:
     _check_outputs(estimator)
     held_out, n_outputs = entries["out_of_sample_"], estimator.forest_.n_outputs
     estimator.out_of_sample_ = None if held_out is None else out_of_sample_from(held_out, n_outputs)
-    if isinstance(estimator, GBMRegressor):
+    if isinstance(estimator, Regressor):
         record, model = entries.get("calibration_"), (estimator.schema_, estimator.forest_)
         estimator.calibration_ = (
             None if record is None else calibration_from(record, *model, estimator.n_targets_)
@@ -112,12 +112,9 @@ def _restored(entries: dict[str, Any], path: str | PathLike[str]) -> Estimator:
     return estimator
 
 
-def load(path: str | PathLike[str]) -> Estimator:
-    """The estimator that `save` wrote. No code in the file is run.
-
-    A file that is cut, damaged, foreign or from a newer release raises ValueError.
-    """
+def load_as(path: str | PathLike[str], kinds: Kinds = _MODELS) -> Any:
+    """The model in a file, as the one of `kinds` that suits it."""
     with blaming(path):
         entries = read_entries(path)
         require("checkpoint" not in entries, "it is a checkpoint, for the fit that wrote it")
-        return _restored(entries, path)
+        return _restored(entries, path, kinds)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from os import PathLike
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from gpugbm.backends.protocol import Backend, Labels
 from gpugbm.compiler.arguments import Array
@@ -20,13 +20,7 @@ def _flat(backend: Backend, scores: Array) -> Array:
     return scores.reshape(-1)
 
 
-class GBMRanker(RankerParameters, GBMEstimator):
-    """Gradient-boosted trees that order a query's rows. docs/parameters.md has the parameters."""
-
-    # Under scikit-learn's metadata routing, a search passes these on without being asked to.
-    __metadata_request__fit: ClassVar = {"qid": True, "groups": False}
-    __metadata_request__score: ClassVar = {"qid": True}
-
+class Ranker(RankerParameters, GBMEstimator):
     def _objective(self) -> Objective:
         if self.objective_ == CUSTOM:
             return RANKING

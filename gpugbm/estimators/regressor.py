@@ -5,8 +5,6 @@ from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
 
 from gpugbm.backends.prediction import Predictor, linked
 from gpugbm.backends.protocol import Backend
@@ -26,9 +24,7 @@ def _objective_for(name: str, n_targets: int, *settings: tuple[str, Any]) -> Obj
     return OF_QUANTITIES[name](RegressorParameters(**dict(settings)))._replace(n_targets=n_targets)
 
 
-class GBMRegressor(MultiOutputMixin, RegressorMixin, RegressorParameters, GBMEstimator):
-    """Gradient-boosted trees for quantities or times. docs/parameters.md has the parameters."""
-
+class Regressor(RegressorParameters, GBMEstimator):
     def _objective(self) -> Objective:
         settings = self.objective_settings_.items()
         frozen = ((name, tuple(one) if type(one) is list else one) for name, one in settings)
@@ -77,7 +73,7 @@ class GBMRegressor(MultiOutputMixin, RegressorMixin, RegressorParameters, GBMEst
         self.calibration_ = fitted.calibration
 
     def _check_has_errors(self) -> None:
-        check_is_fitted(self, "forest_")
+        self._check_fitted()
         if self.objective_ in SURVIVAL_OBJECTIVES:
             raise ValueError(
                 f'objective="{self.objective_}" has no intervals: its times may be censored'

@@ -8,10 +8,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpugbm.estimators.base import GBMEstimator
 from gpugbm.estimators.dataset import training_set
+from gpugbm.estimators.judging import backend_for, scored
 from gpugbm.metrics import Scored
 from gpugbm.metrics.metric import central_predictions, predictions_of
 from gpugbm.plots.canvas import BLUE, GREY, Axes, axes, label, legend, position_of, short
-from gpugbm.plots.judging import backend_for, scored
 from gpugbm.plots.sample import chosen, largest
 
 MOST_CURVES, MOST_BINS, MOST_POINTS = 6, 10, 5000

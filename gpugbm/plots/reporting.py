@@ -9,10 +9,10 @@ from sklearn.base import is_classifier
 
 from gpugbm.estimators.base import GBMEstimator
 from gpugbm.estimators.dataset import training_set
+from gpugbm.estimators.judging import metric_values, scored
 from gpugbm.metrics import Scored
 from gpugbm.plots import accuracy, effects, trees
 from gpugbm.plots.canvas import WIDTH, height_for
-from gpugbm.plots.judging import metric_values, scored
 from gpugbm.plots.page import Report, picture, section
 from gpugbm.plots.sample import Sample, explained, largest
 
