@@ -25,6 +25,18 @@ def folded(text: str) -> str:
     return tidy(text).casefold()
 
 
+def _joined(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def _as_floats(texts: pa.Array) -> pa.Array | None:
+    try:
+        numbers = _joined(texts.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+    return None if pc.any(pc.is_nan(numbers)).as_py() else numbers
+
+
 @dataclass
 class Spelling:
     decimal: str | None = None  # "point" or "comma"; None takes points and no thousands separators
@@ -36,13 +48,46 @@ class Cells:
     """Masks and converted values have an entry for each distinct value; `by_row` spreads them."""
 
     def __init__(self, name: str, column: pa.Array, spelling: Spelling, n_before: int = 0) -> None:
-        encoded = pc.dictionary_encode(column.cast(pa.large_string()).fill_null(""))
-        encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
-        self.name, self.spelling, self._n_before = name, spelling, n_before
-        self.raw, self._positions = encoded.dictionary, encoded.indices
-        trimmed = pc.utf8_trim_whitespace(self.raw)
-        absent = pc.is_in(trimmed, pa.array(["", *map(str.strip, spelling.missing)], trimmed.type))
-        self.texts = pc.if_else(absent, None, trimmed)
+        self.name, self.spelling, self._n_before, self._column = name, spelling, n_before, column
+
+    def head(self) -> "Cells":
+        return Cells(self.name, self._column[:_GLANCE], self.spelling, self._n_before)
+
+    def _without_absent(self, texts: pa.Array) -> pa.Array:
+        if not self.spelling.missing and pc.min(pc.binary_length(texts)).as_py():
+            return texts
+        absent = pa.array(["", *map(str.strip, self.spelling.missing)], texts.type)
+        return pc.if_else(pc.is_in(texts, absent), None, texts)
+
+    @cached_property
+    def fractions(self) -> pa.Array | None:
+        """A number for each row, if all are written like -1234.5 and an early one is not whole.
+
+        Such values seldom repeat, so it is quicker to parse them all than to find the distinct.
+        """
+        if self._column.type not in (pa.string(), pa.large_string()):
+            return None
+        early = _as_floats(self._without_absent(self._column[:_GLANCE]))
+        if early is None or not pc.any(pc.not_equal(pc.floor(early), early)).as_py():
+            return None
+        return _as_floats(self._without_absent(self._column))
+
+    def some_whole_matches(self, pattern: str) -> bool:
+        """Among the rows whose `fractions` are whole numbers."""
+        whole = self._column.filter(pc.equal(pc.floor(self.fractions), self.fractions))
+        return bool(self.matching(pattern, _joined(whole)).any())
+
+    @cached_property
+    def _encoded(self) -> pa.DictionaryArray:
+        return _joined(pc.dictionary_encode(self._column.cast(pa.large_string()).fill_null("")))
+
+    @property
+    def raw(self) -> pa.Array:
+        return self._encoded.dictionary
+
+    @cached_property
+    def texts(self) -> pa.Array:
+        return self._without_absent(pc.utf8_trim_whitespace(self.raw))
 
     @cached_property
     def marks(self) -> np.ndarray:
@@ -60,12 +105,9 @@ class Cells:
     @cached_property
     def plain_numbers(self) -> pa.Array | None:
         """The values, if all are written like -1234.5. That spares them every pattern."""
-        try:
-            self.values[:_GLANCE].cast(pa.float64())  # a cast is slow to fail
-            numbers = self.values.cast(pa.float64())
-        except pa.ArrowInvalid:
+        if _as_floats(self.values[:_GLANCE]) is None:  # a cast is slow to fail
             return None
-        return None if pc.any(pc.is_nan(numbers)).as_py() else numbers
+        return _as_floats(self.values)
 
     @cached_property
     def amounts(self) -> pa.Array:
@@ -92,7 +134,7 @@ class Cells:
         return self.present & converted.is_null().to_numpy(zero_copy_only=False)
 
     def n_rows(self, mask: np.ndarray) -> int:
-        return int(mask[self._positions.to_numpy()].sum())
+        return int(mask[self._encoded.indices.to_numpy()].sum())
 
     def mostly(self, mask: np.ndarray) -> bool:
         """Whether it holds for over half of the rows, or of the distinct values."""
@@ -104,12 +146,12 @@ class Cells:
         return self.texts[int(mask.argmax())].as_py()
 
     def fault(self, mask: np.ndarray, reason: str) -> ValueError:
-        row = self._n_before + int((self._positions.to_numpy() == mask.argmax()).argmax()) + 1
+        row = self._n_before + int((self._encoded.indices.to_numpy() == mask.argmax()).argmax()) + 1
         value = self.first(mask)[:60]
         return ValueError(f"column {self.name!r} has {value!r} in data row {row:,}, {reason}")
 
     def by_row(self, converted: pa.Array) -> pa.Array:
-        return converted.take(self._positions)
+        return converted.take(self._encoded.indices)
 
     def categories(self, names: list[str | None]) -> pa.Array:
         distinct = pc.dictionary_encode(pa.array(names, pa.large_string()))

@@ -1,6 +1,7 @@
 """A file's columns by name, each read and checked for the role that it has."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 
 from gpugbm.cli.cells import Cells, Spelling
 from gpugbm.cli.inference import Inference, as_categories
+from gpugbm.cli.number_text import shown_decimal
 from gpugbm.tables.columns import CODES, NUMBERS, TEXT, kind_of
 
 _YES, _NO = "(?i:1(?:[.,]0+)?|true|yes)", "(?i:0(?:[.,]0+)?|false|no)"
@@ -47,10 +49,21 @@ class Columns:
         self.raw, self.separator, self.spelling = raw, separator, spelling
         self.inference, self.has_read_text = Inference(separator), False
         self._n_before = n_before
+        self._parsed: dict[str, Cells] = {}
+
+    def find_decimal(self, names: list[str], n_rows: int) -> None:
+        """From the first rows. If those are all, what was parsed is kept for reading."""
+        first = {name: Cells(name, self.raw[name][:n_rows], self.spelling) for name in names}
+        self.spelling = replace(self.spelling, decimal=shown_decimal(first.values()))
+        self._parsed = {name: first[name] for name in names if len(self.raw[name]) <= n_rows}
 
     def _cells(self, name: str) -> Cells:
         self.has_read_text |= kind_of(self.raw[name]) == TEXT
-        return Cells(name, self.raw[name], self.spelling, self._n_before)
+        cells = self._parsed.pop(name, None) or Cells(
+            name, self.raw[name], self.spelling, self._n_before
+        )
+        cells.spelling = self.spelling
+        return cells
 
     def read(self, name: str, read: Callable[[Cells], Any], even_if_typed: bool = False) -> Any:
         """Parquet's columns keep their types, unless the user has said that text is numbers."""

@@ -15,6 +15,7 @@ from gpugbm.cli.number_text import (
     check_points,
     parse_booleans,
     parse_numbers,
+    plain_fractions,
     read_numbers,
     shown_decimal,
 )
@@ -58,12 +59,14 @@ class ColumnReader:
             self._near_misses = {}
         return tidy(text)
 
-    def read(self, column: pa.Array, n_before: int) -> pa.Array:
+    def read(self, column: pa.Array, n_before: int, parsed: Cells | None = None) -> pa.Array:
+        """`parsed` is the column, if it has been looked at before."""
         if self._kind == EMPTY or not (
             kind_of(column) == TEXT or (self._kind == TEXT and pa.types.is_integer(column.type))
         ):
             return column
-        cells = Cells(self._name, column, self.spelling, n_before)
+        cells = parsed or Cells(self._name, column, self.spelling, n_before)
+        cells.spelling = self.spelling
         if self._kind == TEXT:
             pairs = zip(cells.raw.to_pylist(), cells.texts.to_pylist(), strict=True)
             return cells.categories(
@@ -72,6 +75,8 @@ class ColumnReader:
         if self._kind == CODES and self._levels <= {"False", "True"} and cells.all_match(BOOLEAN):
             return cells.by_row(parse_booleans(cells))
         if self._kind in (NUMBERS, CODES):
+            if (fractions := plain_fractions(cells, self._separator)) is not None:
+                return fractions
             check_points(cells, self._separator)
             return read_numbers(cells)
         if self._kind == DATES and not self.spelling.date_formats:
@@ -104,23 +109,30 @@ def _feature_positions(model: GBMEstimator, data: DataFile, others: Sequence[str
 
 def _file_spelling(
     model: GBMEstimator, data: DataFile, given: Spelling, first: Iterable[tuple[Kind, pa.Array]]
-) -> Spelling:
-    """The decimal mark is the one given, or shown by `first`, or that of a like training file."""
-    texts = [(one, column) for one, column in first if kind_of(column) == TEXT]
-    numbers = {one.name: column for one, column in texts if one.kind in (NUMBERS, CODES)}
-    if (given.decimal and not numbers and not data.separator) or (given.missing and not texts):
-        raise ValueError("--decimal and --missing are for text, and Parquet keeps its types")
-    if given.date_formats and not any(one.kind in (DATES, ZONED_DATES) for one, _ in texts):
-        raise ValueError("--date-format is of no use: the model reads no dates from text here")
+) -> tuple[Spelling, dict[int, Cells]]:
+    """The decimal mark is the one given, or shown by `first`, or that of a like training file.
+
+    With the spelling come the columns of numbers that were parsed to find it, by their place.
+    """
     saved = file_settings(model)
     spelling = replace(given, missing=[*given.missing, *saved.get("missing", [])])
+    texts = [(at, one, column) for at, (one, column) in enumerate(first) if kind_of(column) == TEXT]
+    numbers = {
+        at: Cells(one.name, column, spelling)
+        for at, one, column in texts
+        if one.kind in (NUMBERS, CODES)
+    }
+    if (given.decimal and not numbers and not data.separator) or (given.missing and not texts):
+        raise ValueError("--decimal and --missing are for text, and Parquet keeps its types")
+    if given.date_formats and not any(one.kind in (DATES, ZONED_DATES) for _, one, _ in texts):
+        raise ValueError("--date-format is of no use: the model reads no dates from text here")
     alike = saved.get("separator", data.separator) == data.separator
     decimal = (
         given.decimal
-        or shown_decimal(Cells(name, column, spelling) for name, column in numbers.items())
+        or shown_decimal(numbers.values())
         or (saved.get("decimal") if alike else None)
     )
-    return replace(spelling, decimal=decimal)
+    return replace(spelling, decimal=decimal), numbers
 
 
 def model_kinds(model: GBMEstimator, names: Sequence[str]) -> list[Kind]:
@@ -152,7 +164,7 @@ def model_batches(
     n_before, n_rows = 0, data.batch_rows(model.forest_.n_outputs)
     for columns in [data.whole(positions)] if whole else data.batches(positions, n_rows):
         if n_before == 0:
-            spelling = _file_spelling(
+            spelling, parsed = _file_spelling(
                 model, data, given, zip(kinds + role_kinds, columns, strict=False)
             )
             readers = [
@@ -164,7 +176,7 @@ def model_batches(
                 for one in kinds
             ]
         for index, reader in enumerate(readers):
-            columns[index] = reader.read(columns[index], n_before)
+            columns[index] = reader.read(columns[index], n_before, parsed.pop(index, None))
         features, raw = columns[: len(names)], dict(zip(others, columns[len(names) :], strict=True))
         if n_before == 0 and len(names) > 1 and not any(one[0].is_valid for one in features):
             note("data row 1 has no values that the model can use: if it holds units, remove it")

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from gpugbm.cli.columns import Columns, plain
 from gpugbm.cli.conforming import model_batches, model_kinds
 from gpugbm.cli.datafile import DataFile
 from gpugbm.cli.inference import as_categories
-from gpugbm.cli.number_text import read_numbers, shown_decimal
+from gpugbm.cli.number_text import read_numbers
 from gpugbm.cli.options import wrong_option
 from gpugbm.cli.roles import Roles
 from gpugbm.cli.text import note
@@ -98,14 +97,10 @@ def _streamed(data: DataFile, names: list[str], columns: Columns, marks: Marks) 
 def new_features(data: DataFile, spelling: Spelling, roles: Roles, marks: Marks) -> Contents:
     names = _feature_names(data, roles, marks)
     raw = data.whole_by_name(roles.names if data.is_streamed else [*names, *roles.names])
-    if data.separator and not spelling.decimal:
-        first_batch = (
-            Cells(name, column[: data.batch_rows()], spelling)
-            for name, column in raw.items()
-            if name not in (roles.groups, roles.qid, *marks.categorical_features)
-        )
-        spelling = replace(spelling, decimal=shown_decimal(first_batch))
     columns = Columns(raw, data.separator, spelling)
+    if data.separator and not spelling.decimal:
+        as_text = roles.groups, roles.qid, *marks.categorical_features
+        columns.find_decimal([name for name in raw if name not in as_text], data.batch_rows())
     if data.is_streamed:
         features = _streamed(data, names, columns, marks)
     else:

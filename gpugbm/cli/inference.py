@@ -52,6 +52,8 @@ class Inference:
         self.date_formats: dict[str, list[str]] = {}
 
     def numbers(self, cells: Cells, otherwise: str = "") -> pa.Array:
+        if (fractions := number_text.plain_fractions(cells, self._separator)) is not None:
+            return fractions
         number_text.check_points(cells, self._separator)
         return self._noting_marks(cells, number_text.read_numbers(cells, otherwise))
 
@@ -69,6 +71,11 @@ class Inference:
 
     def column(self, cells: Cells, as_categories: str, as_numbers: str) -> pa.Array:
         """The last two are the options with which the user can overrule it."""
+        fractions = number_text.plain_fractions(cells, self._separator)
+        if fractions is not None and not (
+            cells.spelling.date_formats or cells.some_whole_matches(_PADDED_CODE)
+        ):
+            return fractions
         if not cells.present.any():
             return as_text(cells)
         otherwise = f". If it holds categories, pass {as_categories}"

@@ -45,7 +45,10 @@ def shown_decimal(columns: Iterable[Cells]) -> str | None:
     """The decimal mark, if some numbers can be read only with it and none only with the other."""
     shown, example = set(), None
     for cells in columns:
-        if "point" in shown and cells.plain_numbers is not None:
+        if cells.fractions is not None and "point" not in shown:
+            head = cells.head()
+            shown |= {"point"} if (head.present & ~_spelled(head, "comma")).any() else set()
+        if "point" in shown and (cells.fractions is not None or cells.plain_numbers is not None):
             continue  # it can show nothing new
         point, comma = _spelled(cells, "point"), _spelled(cells, "comma")
         if not cells.mostly(point | comma):
@@ -60,6 +63,12 @@ def shown_decimal(columns: Iterable[Cells]) -> str | None:
     if example:
         note(f"read numbers such as {example} with a decimal {decimal}")
     return decimal
+
+
+def plain_fractions(cells: Cells, separator: str | None) -> pa.Array | None:
+    """What `read_numbers` would give, if there is nothing in the column to check or to note."""
+    decimal = cells.spelling.decimal
+    return cells.fractions if decimal == "point" or (not decimal and separator != ";") else None
 
 
 def parse_numbers(cells: Cells) -> pa.Array:
