@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from importlib import import_module
 
 
 class _WithoutPandas:
@@ -15,8 +16,12 @@ class _WithoutPandas:
 def main() -> None:
     """For a process of its own: `app.run` is for a caller that lives on."""
     sys.meta_path.insert(0, _WithoutPandas())
+    gc.disable()  # imports make many objects, and little garbage
+    import_module("gpugbm.cli.options")  # with most of what any command needs
     from gpugbm.cli.app import run  # on demand: the benchmarks use this package without Typer
 
+    gc.freeze()
+    gc.enable()
     status = run(sys.argv[1:])
     gc.freeze()  # or the interpreter's last collections would go through every module
     sys.exit(status)

@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 from gpugbm.cli.cells import folded, tidy
 from gpugbm.cli.delimited import DelimitedFile
 from gpugbm.cli.text import listed, note
-from gpugbm.tables.parquet import ParquetFiles, shown_name
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 MOST_BATCH_ROWS = 2**16
@@ -81,6 +80,8 @@ class DataFile:
 
 class _Parquet(DataFile):
     def __init__(self, path: Path) -> None:
+        from gpugbm.tables.parquet import ParquetFiles, shown_name  # on demand: text needs none
+
         self.path, self._files = path, ParquetFiles(path)
         self.names = list(map(shown_name, self._files.names))
         self.is_streamed = self._files.n_rows * len(self.names) > MOST_HELD_CELLS
@@ -109,10 +110,10 @@ class _TextFile(DataFile):
         self.path, self._file = path, file
         keys, most_found = set(map(folded, wanted)), (-1, False)
         for candidate, n_fields in file.dialects(separator):
-            first = next(file.batches(candidate, n_fields, MOST_TITLE_ROWS), None)
+            first = next(file.batches(candidate, n_fields, MOST_TITLE_ROWS, only_first=True), None)
             if first is None:
                 raise ValueError(f"{path} is empty")
-            rows = [list(row.values()) for row in first.slice(0, MOST_TITLE_ROWS).to_pylist()]
+            rows = [list(row.values()) for row in first.to_pylist()]
             index, found = _header_row([[tidy(cell or "") for cell in row] for row in rows], keys)
             names = [tidy(cell) for cell in rows[index] if cell is not None]
             if (found, len(names) > 1) > most_found:

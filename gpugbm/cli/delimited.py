@@ -77,6 +77,7 @@ class DelimitedFile:
                 shutil.copyfileobj(source, copy)
         pattern = literal(glob.escape(str(readable.absolute())))
         self._source = f"{pattern}, compression = 'none'"
+        self._database = cleanup.enter_context(connect())
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -110,23 +111,26 @@ class DelimitedFile:
             )
             try:
                 with self._explained():
-                    (dialect,) = shared_connection().sql(query).fetchall()
+                    self._database.execute("RESET memory_limit")
+                    (dialect,) = self._database.sql(query).fetchall()
             except ValueError:
                 if sniff == sniffs[-1]:
                     raise
             else:
                 yield dialect
 
-    def batches(self, separator: str, n_fields: int, n_rows: int) -> Iterator[pa.RecordBatch]:
+    def batches(
+        self, separator: str, n_fields: int, n_rows: int, only_first: bool = False
+    ) -> Iterator[pa.RecordBatch]:
         """Every row, the header included. Fields that a row lacks are null."""
         columns = ", ".join(f"field{index}: 'VARCHAR'" for index in range(n_fields))
         query = (
             f"SELECT * FROM read_csv({self._source}, sep = {literal(separator)}, "
             f"columns = {{{columns}}}, nullstr = {literal(_NEVER_A_FIELD)}, auto_detect = false, "
             f"hive_partitioning = false, null_padding = true, parallel = false, {_DIALECT}, "
-            f"{_QUOTED})"
+            f"{_QUOTED}) {f'LIMIT {n_rows}' if only_first else ''}"
         )
-        with self._explained(), connect() as connection:
+        with self._explained():
             # DuckDB keeps all that it has read until it meets its limit. Its vectors need the rest.
-            connection.execute(f"SET memory_limit = '{_CACHE_MEGABYTES + n_fields}MB'")
-            yield from batches_of(connection.sql(query), n_rows)
+            self._database.execute(f"SET memory_limit = '{_CACHE_MEGABYTES + n_fields}MB'")
+            yield from batches_of(self._database.sql(query), n_rows)

@@ -9,7 +9,6 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from gpugbm.cli.datafile import PARQUET_SUFFIXES
 from gpugbm.cli.text import note
@@ -59,7 +58,9 @@ class _TextWriter:
     def _fields(self, column: Any, is_alone: bool) -> pa.Array:
         """An empty field that is alone in its row is quoted, or it would be a blank line."""
         texts = _texts(column).fill_null("")
-        if pa.types.is_floating(column.type):
+        if pa.types.is_floating(column.type) or (
+            pa.types.is_integer(column.type) and not column.null_count
+        ):
             return texts
         if kind_of(column) == TEXT and not self._verbatim:
             texts = self._escaped(texts)
@@ -81,6 +82,8 @@ class _TextWriter:
 
 @contextmanager
 def _parquet_output(path: Path) -> Iterator[Callable[[pa.Table], None]]:
+    import pyarrow.parquet as pq
+
     with replacing(path) as file, ExitStack() as cleanup:
         writer = None
 
