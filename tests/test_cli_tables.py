@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from sklearn import metrics
@@ -249,6 +250,20 @@ def test_a_doubtful_number_follows_its_file_and_then_a_like_training_file(model,
     assert predicted("3.234", ";", other="1.0") == small
 
 
+def test_fractions_are_parsed_once_and_still_checked(shell, refusal, monkeypatch):
+    def table(last):
+        return write("".join(["a,price\n", *(f"{row}.5,{row}.25\n" for row in range(200)), last]))
+
+    shell(*TRAIN, table("007,1\n"))
+    assert 0 in load("new.gbm").schema_.encodings
+    assert "'NaN(1)' in data row 201" in refusal(*TRAIN, table("NaN(1),1\n"))
+    hashed, encode = [], pc.dictionary_encode
+    monkeypatch.setattr(pc, "dictionary_encode", lambda one: hashed.append(len(one)) or encode(one))
+    shell(*TRAIN, table(",1\n"), "--missing=0.5")
+    _, marked, *_, empty = shell("predict", "new.gbm", "data.csv").splitlines()
+    assert marked == empty and max(hashed) < 200
+
+
 def test_a_decimal_mark_leaves_integer_codes_as_they_are(shell):
     name = write(with_column("price", PRICES).replace(",010,", ",10,").replace(",007,", ",8,"))
     shell(*TRAIN, name, "--categorical-features=code", "--decimal=point")
@@ -434,6 +449,32 @@ assert "duckdb" not in sys.modules
 assert run(sys.argv[1:]) == 0
 sys.exit(run(["predict", "new.gbm", "long.csv"]))
 """
+
+
+LIGHTLY = """
+import sys
+from gpugbm.cli import main
+try:
+    main()
+finally:
+    heavy = {"sklearn", "scipy", "joblib", "pandas", "numba", "matplotlib", "pyarrow.parquet"}
+    assert not heavy & sys.modules.keys(), heavy & sys.modules.keys()
+"""
+
+
+@pytest.mark.parametrize(
+    "arguments", [TRAIN, ["predict", "python.gbm"], ["evaluate", "--target=price", "python.gbm"]]
+)
+def test_a_command_on_text_imports_no_heavy_package(arguments, shell):
+    arguments = [*arguments, "clean.csv", "--n-jobs=1", "--device=cpu"]
+    expected = shell(*arguments)  # and the kernels are compiled
+    done = subprocess.run(
+        [sys.executable, "-c", LIGHTLY, *arguments],
+        env=os.environ | {"PYTHONPATH": str(CHECKOUT)},
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stdout) == (0, expected), done.stderr
 
 
 def test_a_plain_install_works_and_a_closed_pipe_is_quiet():
