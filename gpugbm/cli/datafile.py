@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from gpugbm.cli.cells import folded, tidy
 from gpugbm.cli.delimited import DelimitedFile
+from gpugbm.cli.quotes import check_last_field, whole_batches
 from gpugbm.cli.text import listed, note
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -143,16 +144,13 @@ class _TextFile(DataFile):
         totals = pc.sum(pc.match_substring_regex(batch.column(0), _TOTAL)).as_py()
         if totals == 1 and len(batch) > 1 and re.match(_TOTAL, fields[0]):
             raise ValueError(f"{self.path} ends with a row of totals, {fields[0]!r}: remove it")
-        # DuckDB reads on to the end of the file from a quote that is never closed.
         assert self.separator is not None
-        opening, *swallowed = fields[len(self.names) - 1].splitlines() or [""]
-        if swallowed and swallowed[0].count(self.separator) >= len(self.names) - 1:
-            raise ValueError(f"{self.path} has a quote before {opening!r} that is never closed")
+        check_last_field(self.path, fields[len(self.names) - 1], self.separator, len(self.names))
 
     def _filled_batches(self, n_rows: int) -> Iterator[pa.RecordBatch]:
         assert self.separator is not None
         n_above, n_blank = self._n_above, 0
-        for batch in self._file.batches(self.separator, len(self.names) + 1, n_rows):
+        for batch in whole_batches(self.path, self._file, self.separator, len(self.names), n_rows):
             batch, n_above = batch.slice(min(n_above, len(batch))), max(n_above - len(batch), 0)
             filled = np.full(len(batch), len(self.names) == 1)  # there, a blank is a missing value
             for column in batch.columns:

@@ -31,6 +31,7 @@ _SNIFFS = (
 )
 
 _CACHE_MEGABYTES = 256
+_BUFFER_BYTES = 32_000_000  # DuckDB's
 
 
 def connect() -> Any:
@@ -77,6 +78,7 @@ class DelimitedFile:
                 shutil.copyfileobj(source, copy)
         pattern = literal(glob.escape(str(readable.absolute())))
         self._source = f"{pattern}, compression = 'none'"
+        self.spans_buffers = readable.stat().st_size >= _BUFFER_BYTES
         self._database = cleanup.enter_context(connect())
 
     @contextmanager
@@ -119,17 +121,26 @@ class DelimitedFile:
             else:
                 yield dialect
 
+    def _rows(self, separator: str, n_fields: int, quoting: str) -> str:
+        columns = ", ".join(f"field{index}: 'VARCHAR'" for index in range(n_fields))
+        return (
+            f"read_csv({self._source}, sep = {literal(separator)}, columns = {{{columns}}}, "
+            f"nullstr = {literal(_NEVER_A_FIELD)}, auto_detect = false, hive_partitioning = false, "
+            f"null_padding = true, parallel = false, {_DIALECT}, {quoting})"
+        )
+
+    def count_lines(self, separator: str, n_fields: int) -> int:
+        """As many as `batches` gives rows, if no quoted field has a line break."""
+        rows = self._rows(separator, n_fields, "quote = '', escape = ''")
+        with self._explained():
+            return self._database.sql(f"SELECT count(*) FROM {rows}").fetchall()[0][0]
+
     def batches(
         self, separator: str, n_fields: int, n_rows: int, only_first: bool = False
     ) -> Iterator[pa.RecordBatch]:
         """Every row, the header included. Fields that a row lacks are null."""
-        columns = ", ".join(f"field{index}: 'VARCHAR'" for index in range(n_fields))
-        query = (
-            f"SELECT * FROM read_csv({self._source}, sep = {literal(separator)}, "
-            f"columns = {{{columns}}}, nullstr = {literal(_NEVER_A_FIELD)}, auto_detect = false, "
-            f"hive_partitioning = false, null_padding = true, parallel = false, {_DIALECT}, "
-            f"{_QUOTED}) {f'LIMIT {n_rows}' if only_first else ''}"
-        )
+        limit = f"LIMIT {n_rows}" if only_first else ""
+        query = f"SELECT * FROM {self._rows(separator, n_fields, _QUOTED)} {limit}"
         with self._explained():
             # DuckDB keeps all that it has read until it meets its limit. Its vectors need the rest.
             self._database.execute(f"SET memory_limit = '{_CACHE_MEGABYTES + n_fields}MB'")
