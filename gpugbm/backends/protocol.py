@@ -102,6 +102,7 @@ class Backend(Protocol):
     grows_by_levels: bool
     turn_rows: float  # rows times trees that are enough to grow at once
     batch_rows: int  # enough for `each_stretch` to keep the device busy
+    shared_bytes: int  # the most shared memory that `each_stretch` can give a tile
 
     @property
     def sample_batch_keys(self) -> int:
@@ -130,7 +131,9 @@ class Backend(Protocol):
     def each_alone(self, function: Callable[..., None], count: int, *arguments: Any) -> Step:
         """`function(0, i, *arguments)` for a few indices that each take long."""
 
-    def each_stretch(self, function: Callable[..., None], n_rows: int, *arguments: Any) -> Step:
+    def each_stretch(
+        self, function: Callable[..., None], n_rows: int, *arguments: Any, shared: int = 0
+    ) -> Step:
         """`function(first, stop, *arguments)` for stretches of rows, each within one tile."""
 
     def chunks(self, table: Table) -> Iterator[tuple[int, Any]]:

@@ -55,6 +55,7 @@ class CpuBackend:
     xp: ModuleType = np
     grows_by_levels = False
     sample_batch_keys = 2**19
+    shared_bytes = 0
 
     def __init__(self, n_jobs: int | None, work: int) -> None:
         """`work` is about how many cells one round, or one prediction, visits."""
@@ -94,7 +95,9 @@ class CpuBackend:
     def each_alone(self, function: Callable[..., None], count: int, *arguments: Any) -> Step:
         return self.team.launch(_each_block, count, function, count, 1, arguments)
 
-    def each_stretch(self, function: Callable[..., None], n_rows: int, *arguments: Any) -> Step:
+    def each_stretch(
+        self, function: Callable[..., None], n_rows: int, *arguments: Any, shared: int = 0
+    ) -> Step:
         return self.team.launch(
             _each_tile, blocks_for(n_rows, TILE_ROWS), function, n_rows, arguments
         )

@@ -57,6 +57,7 @@ class CudaBackend:
     grows_by_levels = True
     turn_rows = math.inf
     batch_rows = 2**18
+    shared_bytes = Launch.SHARED_LIMIT
     each_stretch = staticmethod(launch.each_stretch)
     each = staticmethod(launch.each)
     each_alone = staticmethod(launch.each_alone)

@@ -12,7 +12,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gpugbm.backends.protocol import Step, blocks_for, in_order
+from gpugbm.backends.protocol import TILE_ROWS, Step, blocks_for, in_order
 from gpugbm.compiler.arguments import flatten
 from gpugbm.compiler.primitives import block_index, thread_index
 from gpugbm.compiler.ptx import kernel_ptx, needs_registers
@@ -72,7 +72,7 @@ def _each_block(function: Any, arguments: Any) -> None:
 
 @needs_registers
 def _each_row(function: Any, n_rows: int, arguments: Any) -> None:
-    row = block_index() * EACH_THREADS + thread_index()
+    row = block_index() * TILE_ROWS + thread_index()
     if row < n_rows:
         function(row, row + 1, *arguments)
 
@@ -84,10 +84,12 @@ def each(function: Callable[..., None], shape: tuple[int, int], *arguments: Any)
     )
 
 
-def each_stretch(function: Callable[..., None], n_rows: int, *arguments: Any) -> Launch:
-    return Launch(
-        _each_row, blocks_for(n_rows, EACH_THREADS), EACH_THREADS, function, n_rows, arguments
-    )
+def each_stretch(
+    function: Callable[..., None], n_rows: int, *arguments: Any, shared: int = 0
+) -> Launch:
+    """A block for each tile, and a thread for each row."""
+    blocks = blocks_for(n_rows, TILE_ROWS)
+    return Launch(_each_row, blocks, TILE_ROWS, function, n_rows, arguments, shared=shared)
 
 
 def each_alone(function: Callable[..., None], count: int, *arguments: Any) -> Launch:
