@@ -16,6 +16,7 @@ from gpugbm.fitting.preparation import encode
 from gpugbm.forest import LEAF
 from gpugbm.tables.sources import open_source
 from tests.data import base, mixed, raw_table
+from tests.devices import cuda_module
 from tests.test_combinations import TASKS, drawn
 
 
@@ -113,6 +114,16 @@ def test_batches_threads_and_storage_change_nothing(cpu, monkeypatch):
     assert not expected[:, 3].any()
     assert_array_equal(model.set_params(n_jobs=3).shap_values(sparse.csr_array(X)), expected)
     monkeypatch.setattr(shapley, "BATCH_BYTES", 1)
+    assert_array_equal(model.shap_values(X), expected)
+
+
+def test_terms_and_stacks_too_large_for_their_places(gpu, monkeypatch):
+    X, y = mixed(140, 4)
+    model = gpu.regressor(n_estimators=2, max_depth=4).set_params(device="cpu").fit(X, y)
+    expected = model.shap_values(X)
+    assert_array_equal(model.set_params(device=gpu.name).shap_values(X), expected)
+    monkeypatch.setattr(shapley, "TABLE_BYTES", 0)
+    monkeypatch.setattr(cuda_module("backend").CudaBackend, "shared_bytes", 0)
     assert_array_equal(model.shap_values(X), expected)
 
 

@@ -18,8 +18,8 @@ class Edge(NamedTuple):
 
     parent: Int32
     player: Int32
-    depth: Int32
-    earlier: Int32  # the depth of the player's last edge above this one, or 0
+    line: Int32  # twice the node's depth, plus 1 for a second child
+    earlier: Int32  # the line of the player's last edge above this one, or 0
     own_share: float
     earlier_share: float  # the product over the player's edges above this one
     reach: float  # the product over the whole path
@@ -41,7 +41,7 @@ def _describe_tree(
         if left[node] == LEAF:
             continue
         own, above, first = edges[node], edges[node], root + left[node]
-        while above.depth and above.player != players[node]:
+        while above.line and above.player != players[node]:
             above = edges[above.parent]
         earlier_share, total = (
             above.own_share * above.earlier_share,
@@ -52,8 +52,8 @@ def _describe_tree(
             edges[child] = Edge(
                 node,
                 players[node],
-                own.depth + 1,
-                above.depth,
+                (own.line | 1) + 1 + child - first,
+                above.line,
                 share,
                 earlier_share,
                 own.reach * share,
