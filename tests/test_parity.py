@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from gpugbm import GBMClassifier
+from gpugbm import GBMClassifier, GBMRegressor
 from gpugbm.backends import history
 from tests.checks import assert_same_forest, fit_like_cpu, variant
 from tests.data import mixed
@@ -200,12 +200,29 @@ def test_several_upload_chunks(gpu, monkeypatch, order, dropping):
 
 @pytest.mark.parametrize("room", [0, 3, 15])
 def test_keys_and_scores_in_and_out_of_shared_memory(gpu, monkeypatch, room):
-    monkeypatch.setattr(cuda_module("predict"), "MOST_SHARED_KEYS", room)
+    monkeypatch.setattr(cuda_module("predict"), "MOST_KEY_WORDS", room)
     monkeypatch.setattr(cuda_module("predict"), "MOST_SHARED_SCORES", room)
     X, y = mixed(300, 6, n_classes=4)
     X[:, 0] = (y + np.arange(300) % 3) % 5
     model = GBMClassifier(n_estimators=3, max_depth=4, categorical_features=[0], device="cpu")
     assert_same_outputs(model.fit(X, y).set_params(device=gpu.name), X)
+
+
+@pytest.mark.parametrize("room", [1, 48])
+def test_float32_rows_on_and_beside_thresholds(gpu, monkeypatch, room):
+    monkeypatch.setattr(cuda_module("predict"), "MOST_KEY_WORDS", room)
+    X, y = mixed(300, 4)
+    model = GBMRegressor(n_estimators=12, max_depth=3, device="cpu").fit(X, y)
+    limits, random = np.finfo(np.float32), np.random.default_rng(0)
+    edges = [0, 5e-324, 1e-45, 2.1e-45, 1e-40, limits.tiny, 0.1, 1, limits.max, 1e39, np.inf]
+    edges, thresholds = np.r_[edges, np.negative(edges)], model.forest_.threshold
+    model.forest_ = replace(model.forest_, threshold=random.choice(edges, len(thresholds)))
+    with np.errstate(over="ignore"):
+        exact = random.choice(np.r_[edges, np.nan], (200, 4)).astype(np.float32)
+        rows = np.vstack([exact, np.nextafter(exact, np.inf), np.nextafter(exact, -np.inf)])
+    assert rows.dtype == np.float32
+    assert_same_outputs(model.set_params(device=gpu.name), rows)
+    assert_same_outputs(model.fit(X, np.ones(300)), rows[:9])  # trees with no split
 
 
 def test_trees_fetched_in_several_batches(device, monkeypatch):

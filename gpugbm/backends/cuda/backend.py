@@ -186,4 +186,5 @@ class CudaBackend:
     def predict(
         self, table: Table, forest: Forest, routes: Routes, trees: range, record: Any, out: Array
     ) -> None:
-        predict.predict_chunks(self.chunks(table), forest, routes, trees, record, out)
+        walk = predict.plan_walk(table, forest, routes, trees, out)
+        predict.predict_chunks(self.chunks(table), walk, record, out)

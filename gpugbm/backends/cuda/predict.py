@@ -1,7 +1,6 @@
 """Prediction on the GPU: a thread for each row.
 
-A thread keeps its row's most used keys, and its scores if they are few, in shared memory. The
-lanes scatter over a tree's nodes, so these are packed to be read in one load each.
+A thread keeps its row's most used keys, and its scores if they are few, in shared memory.
 """
 
 from collections.abc import Iterator
@@ -10,106 +9,76 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
+from gpugbm.backends.cuda.forks import (
+    MODE_SHIFT,
+    SLOT_SHIFT,
+    NarrowForks,
+    WideForks,
+    narrow_forks,
+    probe_slots,
+    wide_forks,
+)
 from gpugbm.backends.cuda.launch import Launch
 from gpugbm.backends.protocol import blocks_for
-from gpugbm.compiler.arguments import Array, Int32, Records
-from gpugbm.compiler.primitives import (
-    block_index,
-    load_16_bytes,
-    select,
-    shared_array,
-    thread_index,
-)
-from gpugbm.forest import (
-    CATEGORY,
-    MISSING_LEFT,
-    MISSING_RIGHT,
-    Forest,
-    Fork,
-    Routes,
-    follow,
-    probe_key,
-)
-from gpugbm.maths.keys import HIGHEST_KEY, LOWEST_KEY
+from gpugbm.compiler.arguments import Array, Records
+from gpugbm.compiler.primitives import block_index, shared_array, thread_index
+from gpugbm.forest import Forest, Routes
+from gpugbm.tables.matrix import Columns, Table, is_sparse
 
-THREADS = 128
-MOST_SHARED_KEYS = 48
+# A block reads the forest once for all its rows. It is large if its shared memory allows.
+FEW_THREADS, MANY_THREADS = 128, 512
+MOST_KEY_WORDS = 48  # of 8 bytes, for a thread
 MOST_SHARED_SCORES = 15
-
-
-class PackedFork(NamedTuple):
-    """A `Fork` in 16 bytes. A column's two numeric probes share a *slot*, and so a key."""
-
-    test: int  # a set's mask, or a threshold's limit
-    left: Int32
-    source: Int32  # 4 * slot + the probe's mode
 
 
 class Walk(NamedTuple):
     """Some trees of a forest, and what a thread keeps in shared memory."""
 
-    routes: Routes
+    routes: Routes  # with no forks
     first_tree: int
     stop_tree: int
     first_node: int
-    forks: Array  # PackedFork, from `first_node` on
+    packed: WideForks | NarrowForks  # from `first_node` on
     slot_probes: Array  # a probe of each slot
     n_keys: int
+    key_words: int
     n_scores: int  # 0 if results go straight to global memory
-
-
-def _packed_routes(forest: Forest) -> tuple[Records, np.ndarray]:
-    """The forks, and each slot's first probe. Slots keep the probes' order."""
-    probes, forks = forest.routes.probes.fields(), forest.routes.forks.fields()
-    kinds = 2 * probes["column"].astype(np.int64) + (probes["mode"] == CATEGORY)
-    _, firsts, uses = np.unique(kinds, return_index=True, return_inverse=True)
-    slot_probes = np.sort(firsts)
-    sources = 4 * np.searchsorted(slot_probes, firsts[uses]) + probes["mode"]
-    packed = Records.empty(np, PackedFork, len(forks))
-    fields, is_set = packed.fields(), probes["mode"][forks["probe"]] == CATEGORY
-    fields["test"] = np.where(is_set, forks["mask"], forks["limit"])
-    fields["left"], fields["source"] = forks["left"], sources[forks["probe"]]
-    return packed, slot_probes
+    n_threads: int
 
 
 def _read_key(matrix: Any, walk: Walk, row: int, slot: int) -> int:
     probe = walk.routes.probes[walk.slot_probes[slot]]
-    mode = select(probe.mode == CATEGORY, CATEGORY, MISSING_LEFT)
-    return probe_key(matrix.read(row, probe.column), mode)
-
-
-def _follow_packed(test: int, left: int, mode: int, key: int) -> int:
-    fork = Fork(select(mode == CATEGORY, test, -1), select(mode == CATEGORY, 0, test), 0, left)
-    return follow(fork, select((mode == MISSING_RIGHT) & (key == LOWEST_KEY), HIGHEST_KEY, key))
+    return walk.packed.key_for(matrix.read(row, probe.column), probe.mode)
 
 
 def _find_leaf(matrix: Any, walk: Walk, row: int, keys: Array, tree: int) -> int:
-    index = walk.routes.roots[tree]
+    packed, index = walk.packed, walk.routes.roots[tree] - walk.first_node
     while True:
-        low, high, left, source = load_16_bytes(walk.forks, index - walk.first_node)
-        if left == index:
-            return index
-        slot = source >> 2
+        test, jump, source = packed.fork_at(index)
+        slot = source >> SLOT_SHIFT
         if slot < walk.n_keys:
-            key = keys[slot * THREADS + thread_index()]
+            key = keys[slot * walk.n_threads + thread_index()]
         else:
             key = _read_key(matrix, walk, row, slot)
-        index = _follow_packed(high << 32 | low, left, source & 3, key)
+        side = packed.side_of(key, test, source >> MODE_SHIFT & 3)
+        index += jump + side
+        if source >> side & 1:
+            return walk.first_node + index
 
 
 def _own_scores(walk: Walk) -> Array:
     """They lie after the keys. An odd pitch keeps the lanes in different banks."""
-    first = walk.n_keys * THREADS + (walk.n_scores | 1) * thread_index()
+    first = walk.key_words * walk.n_threads + (walk.n_scores | 1) * thread_index()
     return shared_array(np.float64, first + walk.n_scores)[first : first + walk.n_scores]
 
 
 def predict(record: Any, matrix: Any, walk: Walk, out: Array) -> None:
-    row = block_index() * THREADS + thread_index()
+    row = block_index() * walk.n_threads + thread_index()
     if row >= matrix.n_rows:
         return
-    keys, scores = shared_array(np.int64, walk.n_keys * THREADS), _own_scores(walk)
+    keys, scores = walk.packed.shared_keys(walk.n_keys * walk.n_threads), _own_scores(walk)
     for slot in range(walk.n_keys):
-        keys[slot * THREADS + thread_index()] = _read_key(matrix, walk, row, slot)
+        keys[slot * walk.n_threads + thread_index()] = _read_key(matrix, walk, row, slot)
     for output in range(len(scores)):
         scores[output] = out[row, output]
     column = walk.first_tree % out.shape[1]
@@ -124,32 +93,40 @@ def predict(record: Any, matrix: Any, walk: Walk, out: Array) -> None:
         out[row, output] = scores[output]
 
 
-def _plan_walk(forest: Forest, routes: Routes, trees: range, out: Array) -> Walk:
-    packed, slot_probes = forest.remembered(_packed_routes)
+def _is_float32(table: Table) -> bool:
+    arrays = table.arrays if isinstance(table, Columns) else [table]
+    return not is_sparse(table) and all(array.dtype == np.float32 for array in arrays)
+
+
+def _shared_bytes(n_threads: int, key_words: int, n_scores: int) -> int:
+    return 8 * n_threads * (key_words + (n_scores | 1))
+
+
+def plan_walk(table: Table, forest: Forest, routes: Routes, trees: range, out: Array) -> Walk:
+    narrow = forest.remembered(narrow_forks) if _is_float32(table) else None
+    forks, keys_in_word = (narrow, 2) if narrow else (forest.remembered(wide_forks), 1)
     first, stop = forest.tree_starts[[trees.start, trees.stop]]
+    uploaded = Records(forks.record, cupy.asarray(forks.words[first:stop]))
+    slot_probes, _ = forest.remembered(probe_slots)
+    n_keys = min(len(slot_probes), keys_in_word * MOST_KEY_WORDS)
     keeps_scores = out.dtype == np.float64 and out.shape[1] <= MOST_SHARED_SCORES
+    kept = blocks_for(n_keys, keys_in_word), out.shape[1] if keeps_scores else 0
+    is_small = _shared_bytes(MANY_THREADS, *kept) <= Launch.SHARED_LIMIT
     return Walk(
-        routes,
+        routes._replace(forks=None),
         trees.start,
         trees.stop,
         first,
-        Records(PackedFork, cupy.asarray(packed.words[first:stop])),
+        NarrowForks(uploaded) if narrow else WideForks(uploaded),
         cupy.asarray(slot_probes),
-        n_keys=min(len(slot_probes), MOST_SHARED_KEYS),
-        n_scores=out.shape[1] if keeps_scores else 0,
+        n_keys,
+        *kept,
+        MANY_THREADS if is_small else FEW_THREADS,
     )
 
 
-def predict_chunks(
-    chunks: Iterator[tuple[int, Any]],
-    forest: Forest,
-    routes: Routes,
-    trees: range,
-    record: Any,
-    out: Array,
-) -> None:
-    walk = _plan_walk(forest, routes, trees, out)
-    shared = 8 * THREADS * (walk.n_keys + (walk.n_scores | 1))
+def predict_chunks(chunks: Iterator[tuple[int, Any]], walk: Walk, record: Any, out: Array) -> None:
+    n_threads, shared = walk.n_threads, _shared_bytes(walk.n_threads, walk.key_words, walk.n_scores)
     for first, matrix in chunks:
-        n_blocks, rows = blocks_for(matrix.n_rows, THREADS), out[first : first + matrix.n_rows]
-        Launch(predict, n_blocks, THREADS, record, matrix, walk, rows, shared=shared)()
+        n_blocks, rows = blocks_for(matrix.n_rows, n_threads), out[first : first + matrix.n_rows]
+        Launch(predict, n_blocks, n_threads, record, matrix, walk, rows, shared=shared)()
