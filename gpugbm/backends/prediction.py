@@ -10,7 +10,7 @@ from gpugbm.backends.protocol import Backend, Labels
 from gpugbm.backends.scores import add_offsets
 from gpugbm.backends.shards import merged_rows
 from gpugbm.compiler.arguments import Array, Records
-from gpugbm.forest import Forest, Fork, Probe, Routes
+from gpugbm.forest import Forest, Probe, Routes
 from gpugbm.objectives import Objective
 from gpugbm.tables.matrix import Table, is_sparse, moved, sparse_columns
 from gpugbm.tables.pieces import Pieces
@@ -51,7 +51,7 @@ class Predictor:
         self._add = adder_for(forest)
         self.routes = Routes(
             Records(Probe, backend.to_device(probes.words)),
-            Records(Fork, backend.to_device(forks.words)),
+            forks,  # on the host: a GPU packs its own
             backend.to_device(values),
             backend.to_device(roots),
         )
