@@ -27,7 +27,8 @@ from gpugbm.tables.bins import SparseBins, group_starts
 
 # Two levels' histograms take at most this, and at most half of the card's free memory.
 POOL_BYTES = 8 << 30
-STRETCHES_PER_MULTIPROCESSOR = 12
+# Of the rows that a level may sum. It makes whole waves of 1, 2 or 3 resident blocks.
+STRETCHES_PER_MULTIPROCESSOR = 6
 LEAST_STRETCH_ROWS = 2048
 USUAL_EXTRA_LEVELS = 3  # beyond those of a balanced tree
 
@@ -81,10 +82,9 @@ class Grower:
         self._parcel = exchange.empty_parcel(data.shard, 2 * self._max_units, self._pools[0].words)
         self._splits = Records.empty(cupy, Split, 2 * self._max_units, n_groups)
 
-        wanted = STRETCHES_PER_MULTIPROCESSOR * card.multiprocessors
-        fair = self._n_entries * self._n_tiles // wanted
-        stretch_rows = min(max(fair, LEAST_STRETCH_ROWS), histogram.MAX_STRETCH_ROWS)
-        self._to_sum = _queue(self._n_entries // stretch_rows + 2 * self._max_units, stretch_rows)
+        self._n_blocks = STRETCHES_PER_MULTIPROCESSOR * card.multiprocessors
+        shortest = self._stretch_rows(share=2)
+        self._to_sum = _queue(self._n_entries // shortest + 2 * self._max_units, shortest)
         most_stretches = self._partition_blocks(self._width(last))
         self._to_partition = _queue(most_stretches, partition.STRETCH_ROWS)
 
@@ -118,10 +118,20 @@ class Grower:
     def _partition_blocks(self, width: int) -> int:
         return self._n_entries // partition.STRETCH_ROWS + 2 * self._n_outputs * width
 
-    def _summing_blocks(self, level: Level, n_slots: int) -> int:
-        """With subtraction only the smaller children are summed: at most half of all the rows."""
+    def _stretch_rows(self, share: int) -> int:
+        """Each stretch costs a flush, so they are as long as will keep the card busy."""
+        fair = blocks_for(self._n_entries * self._n_tiles, share * self._n_blocks)
+        return min(max(fair, LEAST_STRETCH_ROWS), histogram.MAX_STRETCH_ROWS)
+
+    def _summing(self, level: Level, n_slots: int) -> tuple[Queue, int]:
+        """The level's queue, and the most stretches that it can have.
+
+        With subtraction only the smaller children are summed: at most half of all the rows.
+        """
         share = 2 if level.parent_width and self._shard.is_whole else 1
-        return self._n_entries // (share * self._to_sum.stretch_rows) + n_slots // share
+        rows = self._stretch_rows(2 if level.parent_width else 1)
+        n_stretches = self._n_entries // (share * rows) + n_slots // share
+        return self._to_sum._replace(stretch_rows=rows), n_stretches
 
     def _level(self, depth: int, width: int, parent_width: int) -> Iterator[Step]:
         n_units = self._n_outputs * width
@@ -150,14 +160,15 @@ class Grower:
         return exchange.sum_steps(self._shard, self._frontier, level, n_slots, pool, self._parcel)
 
     def _histograms(self, level: Level, n_slots: int) -> Iterator[Launch]:
-        pool, to_sum, bins = self._pools[level.depth % 2], self._to_sum, self._bins
+        pool, bins = self._pools[level.depth % 2], self._bins
+        to_sum, n_stretches = self._summing(level, n_slots)
+        stored_rows = 0 if isinstance(bins, SparseBins) else to_sum.stretch_rows
         yield Launch(
             histogram.prepare_histograms,
             n_slots * self._n_groups,
             histogram.CLEAR_THREADS,
-            *(self._frontier, level, pool, to_sum, self._to_partition),
+            *(self._frontier, level, pool, to_sum, self._to_partition, stored_rows),
         )
-        n_stretches = self._summing_blocks(level, n_slots)
         arguments = to_sum, level.depth, bins, self._growth.gradients, pool
         if isinstance(bins, SparseBins):
             yield Launch(sparse.sum_sparse_histograms, n_stretches, sparse.THREADS, *arguments)
@@ -174,10 +185,7 @@ class Grower:
 
     def _counts(self, level: Level, n_slots: int) -> Iterator[Step]:
         own, parents = (self._tallies[depth % 2].counts for depth in (level.depth, level.depth + 1))
-        shape, n_blocks = (
-            (n_slots, own.shape[1]),
-            self._summing_blocks(level, n_slots) * self._n_tiles,
-        )
+        shape, n_blocks = (n_slots, own.shape[1]), self._summing(level, n_slots)[1] * self._n_tiles
         entries = self._growth.gradients.entries[level.depth % 2]
         arguments = self._to_sum, entries, self._bins, self._pools[0].group_starts, own
         yield each(counts.clear_count, shape, own)

@@ -5,6 +5,9 @@ atomics are native. The tile is (2, 256, 32) words, so a feature is a bank. Two 
 row, a group each, and the 16 pairs of a warp visit their features in different orders: no two
 lanes ever meet in a bank.
 
+Most nodes of a deep tree have a single stretch. Its blocks store their tiles, so the pool is
+neither cleared for them nor read.
+
 Wide rows are added one 16-bit limb at a time. No limb exceeds 2**16, so MAX_STRETCH_ROWS of
 them fit an int32. Two-byte bins fit no tile, and their rows seldom meet: they go straight to the
 pool.
@@ -58,19 +61,31 @@ class Share(NamedTuple):
     word: int  # where the group starts in a row of bins
 
 
+def _clear(cells: Array, n_threads: int) -> None:
+    for index in range(thread_index(), len(cells), n_threads):
+        cells[index] = Sums(0, 0)
+
+
 def prepare_histograms(
-    frontier: Frontier, level: Level, pool: Pool, to_sum: Queue, to_partition: Queue
+    frontier: Frontier,
+    level: Level,
+    pool: Pool,
+    to_sum: Queue,
+    to_partition: Queue,
+    stored_rows: int,
 ) -> None:
-    """A block for each slot and group: clear what will be summed, and list its rows."""
+    """A block for each slot and group: list its rows, and clear what they will be added to.
+
+    A node of up to `stored_rows` rows is left to the blocks that sum it.
+    """
     slot, group = divmod(block_index(), len(pool.group_starts) - 1)
     if block_index() == 0 and thread_index() == 0 and level.first_unit == 0:
         to_partition.length[0] = 0
     child = child_in_slot(frontier, level, slot)
     if not child.is_built():
         return
-    cells = pool.group_cells(slot, group)
-    for index in range(thread_index(), len(cells), CLEAR_THREADS):
-        cells[index] = Sums(0, 0)
+    if not 0 < child.end - child.begin <= stored_rows:
+        _clear(pool.group_cells(slot, group), CLEAR_THREADS)
     if group == 0 and thread_index() < WARP:
         if thread_index() < 2:
             pool.totals[slot, thread_index()] = 0
@@ -144,6 +159,13 @@ def _add_wide_rows(
         index += share.step
 
 
+def _tile_words(pool: Pool, slot: int, first_group: int) -> tuple[Array, int]:
+    """With where the second group starts in them, or 0 if there is none."""
+    paired = first_group + 2 < len(pool.group_starts)
+    second = 2 * len(pool.group_cells(slot, first_group)) if paired else 0
+    return pool.words_from(slot, first_group), second
+
+
 def _flush(tile: Array, out: Array, second: int, limb: int) -> None:
     """Add the tile to its groups, the second of which is `second` words on, and clear it."""
     for index in range(thread_index(), 2 * PLANE, THREADS):
@@ -153,6 +175,31 @@ def _flush(tile: Array, out: Array, second: int, limb: int) -> None:
             tile[part * PLANE + cell] = 0
             word = (cell >> 4 & 1) * second + (cell >> 5) * 2 * GROUP + 2 * (cell & 15) + part
             atomic_add(out, word, value << LIMB_BITS * limb)
+
+
+def _tile_cells(pool: Pool, slot: int, first_group: int) -> Array:
+    return pool.cells_of(slot, first_group, min(len(pool.group_starts) - 1 - first_group, 2))
+
+
+def _take(tile: Array, cell: int) -> int:
+    value, tile[cell] = tile[cell], 0
+    return value
+
+
+def _store(tile: Array, pool: Pool, slot: int, first_group: int) -> None:
+    """Move the tile to its groups' cells. With no second group, it holds two copies of one."""
+    cells, second = _tile_cells(pool, slot, first_group), len(pool.group_cells(slot, first_group))
+    side = thread_index() >> 4 & 1
+    start, stop = (second, len(cells)) if side else (0, second)
+    cell = thread_index()
+    index = start + (cell >> 5) * GROUP + (cell & 15)
+    while index < stop:
+        gradient, hessian = _take(tile, cell), _take(tile, PLANE + cell)
+        if second == len(cells):
+            gradient += _take(tile, cell + GROUP)
+            hessian += _take(tile, PLANE + cell + GROUP)
+        cells[index] = Sums(gradient, hessian)
+        cell, index = cell + THREADS, index + THREADS // 2
 
 
 def _add_directly(
@@ -186,10 +233,12 @@ def sum_histograms(
         return
     output, slot, begin, end = queue.stretches[position]
     entries, first_group = gradients.entries[depth & 1, output][begin:end], 2 * tile_index
-    paired, thread = first_group + 1 < n_groups, thread_index()
-    out = pool.words_from(slot, first_group)
-    second = 2 * len(pool.group_cells(slot, first_group)) if paired else 0
+    paired, thread, is_alone = first_group + 1 < n_groups, thread_index(), queue.is_alone(position)
     if len(entries) <= MOST_DIRECT_ROWS or item_bytes(bins.columns) > 1:
+        if is_alone:
+            _clear(_tile_cells(pool, slot, first_group), THREADS)
+            barrier()
+        out, second = _tile_words(pool, slot, first_group)
         _add_directly(out, second, entries, bins, first_group, gradients, output)
         return
 
@@ -205,5 +254,10 @@ def sum_histograms(
     for limb in range(gradients.scales[output].limbs):
         _add_wide_rows(tile, entries, rows, share, gradients, output, limb)
         barrier()
-        _flush(tile, out, second, limb)
+        slot = queue.stretches[position].target  # read again, to spare the loops a register
+        if limb == 0 and is_alone:
+            _store(tile, pool, slot, first_group)
+        else:
+            out, second = _tile_words(pool, slot, first_group)
+            _flush(tile, out, second, limb)
         barrier()

@@ -42,6 +42,12 @@ class Queue(NamedTuple):
     stretches: Array
     stretch_rows: int
 
+    def is_alone(self, position: int) -> bool:
+        """Whether no other stretch has its target. A target's stretches are consecutive."""
+        target, last = self.stretches[position].target, self.length[0] - 1
+        is_first = position == 0 or self.stretches[position - 1].target != target
+        return is_first and (position == last or self.stretches[position + 1].target != target)
+
 
 class Frontier(NamedTuple):
     level_starts: Array  # (max_depth + 1, outputs): the first node at each depth
@@ -68,10 +74,12 @@ class Pool(NamedTuple):
     totals: Array  # (slots, 2), for sparse rows
     group_starts: Array  # (groups + 1,): each group's first line
 
+    def cells_of(self, slot: int, group: int, n_groups: int) -> Array:
+        starts = self.group_starts
+        return self.cells[slot][starts[group] * GROUP : starts[group + n_groups] * GROUP]
+
     def group_cells(self, slot: int, group: int) -> Array:
-        return self.cells[slot][
-            self.group_starts[group] * GROUP : self.group_starts[group + 1] * GROUP
-        ]
+        return self.cells_of(slot, group, 1)
 
     def words_from(self, slot: int, group: int) -> Array:
         return self.words[slot][self.group_starts[group] * 2 * GROUP : self.words.shape[1]]
