@@ -194,8 +194,12 @@ def search_groups(
     summed: Queue,
     splits: Array,
 ) -> None:
-    """A block for each slot and group, which finds the group's best split."""
-    (slot, group), (pool, parents) = divmod(block_index(), splits.shape[1]), pools
+    """A block for each slot and group, which finds the group's best split.
+
+    Siblings both read the smaller one's cells, so their blocks are neighbours.
+    """
+    (pair, group), (pool, parents) = divmod(block_index() >> 1, splits.shape[1]), pools
+    slot = 2 * pair + (block_index() & 1)
     if block_index() == 0 and thread_index() == 0:
         summed.length[0] = 0
     child = child_in_slot(frontier, level, slot)
