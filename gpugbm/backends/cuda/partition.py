@@ -38,13 +38,23 @@ def _position(turn: int) -> int:
     return ((thread_index() >> 5) * TURNS + turn) * WARP + lane_index()
 
 
-def _sides(entries: Array, router: Any) -> int:
+def _entry(entries: Array, turn: int) -> int:
+    return entries[min(_position(turn), len(entries) - 1)]
+
+
+def _own_entries(entries: Array) -> tuple[int, ...]:
+    """One for each turn. A tuple stays in registers."""
+    first = _entry(entries, 0), _entry(entries, 1), _entry(entries, 2), _entry(entries, 3)
+    second = _entry(entries, 4), _entry(entries, 5), _entry(entries, 6), _entry(entries, 7)
+    return first + second
+
+
+def _sides(own: tuple[int, ...], n_entries: int, router: Any) -> int:
     """Two bits a turn: 1 for left, 2 for right, 0 past the end. No load waits for another turn."""
     sides = 0
     for turn in range(TURNS):
-        entry = entries[min(_position(turn), len(entries) - 1)]
-        side = 1 + router.side(entry)
-        sides |= select(_position(turn) < len(entries), side, 0) << 2 * turn
+        side = 1 + router.side(own[turn])
+        sides |= select(_position(turn) < n_entries, side, 0) << 2 * turn
     return sides
 
 
@@ -75,14 +85,15 @@ def _claim_room(sides: int, cursors: Array) -> tuple[int, int]:
 
 
 def _part_stretch(entries: Array, router: Any, cursors: Array, out: Array) -> None:
-    sides = _sides(entries, router)
+    own = _own_entries(entries)
+    sides = _sides(own, len(entries), router)
     left, right = _claim_room(sides, cursors)
     earlier_lanes = (1 << lane_index()) - 1
     for turn in range(TURNS):
         lefts, rights, side = _votes(sides, turn, 0), _votes(sides, turn, 1), sides >> 2 * turn & 3
         if side:
             before = count_bits(select(side == 1, lefts, rights) & earlier_lanes)
-            out[select(side == 1, left, right) + before] = entries[_position(turn)]
+            out[select(side == 1, left, right) + before] = own[turn]
         left, right = left + count_bits(lefts), right + count_bits(rights)
 
 
