@@ -4,13 +4,12 @@ from gpugbm.devices.choice import backend_for_fit, backend_for_prediction
 from gpugbm.devices.gpus import (
     DeviceError,
     DeviceStatus,
-    card_holding,
     imported,
     list_devices,
-    on_host,
 )
 from gpugbm.devices.job import Job
 from gpugbm.devices.recovery import run_fit
+from gpugbm.tables.places import card_holding, on_host
 
 __all__ = [
     "DeviceError",

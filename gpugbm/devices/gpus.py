@@ -12,6 +12,7 @@ from gpugbm.backends.protocol import Backend
 from gpugbm.compiler.cache import cache_folder, recall, remember
 from gpugbm.compiler.host import processor
 from gpugbm.devices.self_check import backends_agree
+from gpugbm.tables.places import card_holding
 
 if TYPE_CHECKING:
     from gpugbm.backends.cuda.cards import Card
@@ -46,12 +47,6 @@ class DeviceStatus(NamedTuple):
     detail: str  # what it is, or why it cannot be used
 
 
-def card_holding(array: Any) -> int | None:
-    """The GPU that a CuPy array is on; None for anything else."""
-    cupy = sys.modules.get("cupy")
-    return array.device.id if cupy is not None and isinstance(array, cupy.ndarray) else None
-
-
 def imported(array: Any) -> Any:
     """A DLPack tensor as a NumPy or CuPy array that shares its memory. Anything else, as it is."""
     if type(array).__module__.startswith("cupyx.scipy.sparse"):
@@ -66,10 +61,6 @@ def imported(array: Any) -> Any:
     from gpugbm.backends.cuda.cards import from_dlpack
 
     return from_dlpack(tensor)
-
-
-def on_host(array: Any) -> Any:
-    return array if card_holding(array) is None else array.get()
 
 
 def _card_count() -> int:
