@@ -28,8 +28,9 @@ CASES = {
     "deep": Workload(10_000_000, 28, rounds=1, depth=10),
     "wide": Workload(1_000_000, 200, rounds=1, depth=8),
     "classes": Workload(1_000_000, 54, rounds=1, depth=6, classes=7),
+    "small": Workload(50_000, 50, rounds=1, depth=10),
 }
-SERVED_ROWS = 256
+SERVED_ROWS = 512  # whole blocks
 PREDICTED_ROUNDS = 100
 EXPLAINED_ROUNDS = 2
 
@@ -116,6 +117,17 @@ def per_row(tree: Traffic, n_rows: int, case: Workload) -> Traffic:
     return replace(tree, launch_sectors=tree.launch_sectors - excess) * (1 / n_rows)
 
 
+def with_stores_shared(tree: Traffic, n_rows: int, case: Workload) -> Traffic:
+    """A histogram is stored once for its node, as it would else be cleared, whatever the rows."""
+    excess = tree.stored_sectors * (1 - n_rows / case.rows)
+    return tree - Traffic(
+        requested_bytes=excess * SECTOR_BYTES,
+        request_sectors=excess,
+        block_sectors=excess,
+        launch_sectors=excess,
+    )
+
+
 def training_lines(gpu: Device, case: Workload, X: np.ndarray, y: np.ndarray) -> list[Line]:
     """Kernels with no floor pass over nodes, and cost the same for any number of rows."""
     shorter, longer = (
@@ -125,6 +137,8 @@ def training_lines(gpu: Device, case: Workload, X: np.ndarray, y: np.ndarray) ->
     floors, lines = tree_floors(case, longer.set_params(device="cpu"), X), []
     for name, traffic in both.items():
         tree = (traffic - first[name]) * (1 / (case.rounds * case.outputs))
+        if name == "sum_histograms":
+            tree = with_stores_shared(tree, len(X), case)
         if tree.launches:
             share = per_row(tree, len(X) if name in floors else case.rows, case)
             lines.append(Line(name, tree.launches, share, floors.get(name, Floor())))

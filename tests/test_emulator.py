@@ -464,10 +464,10 @@ def strided(base, stride):
         ("ld.global.u32 %r0, [%own];", (512, 16, 16, 16)),
         ("ld.global.u32 %r0, [%own+4];", (512, 20, 18, 17)),
         ("ld.global.u8 %h0, [%data];", (128, 4, 2, 1)),
-        ("st.global.u8 [%data], 1;", (128, 4, 4, 1)),
+        ("st.global.u8 [%data], 1;", (128, 4, 4, 1, 0, 4)),
         (f"{strided('%data', 64)} ld.global.v2.u64 {{%d1, %d2}}, [%d0];", (2048, 128, 128, 64)),
-        (INCREMENT, (1024, 32, 32, 32)),
-        ("red.global.add.u32 [%data], 1;", (512, 4, 4, 2, 2, 128)),
+        (INCREMENT, (1024, 32, 32, 32, 0, 16)),
+        ("red.global.add.u32 [%data], 1;", (512, 4, 4, 2, 2, 0, 128)),
         ("st.local.u32 [depot], 1;", ()),
     ],
 )

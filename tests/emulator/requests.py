@@ -24,12 +24,13 @@ TABLE_BITS = 24
 MOST_KEYS = 3 << TABLE_BITS - 2
 
 (
-    REQUESTED_BYTES, REQUEST_SECTORS, BLOCK_SECTORS, LAUNCH_SECTORS, ATOMIC_SECTORS, GLOBAL_ATOMICS,
-    SHARED_PASSES, SHARED_ATOMICS, ATOMIC_REQUESTS, BANK_CONFLICTS, ADDRESS_REPLAYS, SHUFFLES,
+    REQUESTED_BYTES, REQUEST_SECTORS, BLOCK_SECTORS, LAUNCH_SECTORS, ATOMIC_SECTORS, STORED_SECTORS,
+    GLOBAL_ATOMICS, SHARED_PASSES, SHARED_ATOMICS, ATOMIC_REQUESTS, BANK_CONFLICTS, ADDRESS_REPLAYS,
+    SHUFFLES,
     # Requests are numbered. The *_FIRST fields hold the first number of the block and the launch.
     REQUEST, BLOCK_FIRST, LAUNCH_FIRST, LOGGED_WARP, LOGGED_BLOCK, LANE_EVENTS, KEYS, OVERFLOWED,
-) = range(20)  # fmt: skip
-tally = np.zeros(20, np.int64)
+) = range(21)  # fmt: skip
+tally = np.zeros(21, np.int64)
 
 _log = np.empty((LOG_EVENTS, 2), np.int64)  # (event, address), in a stretch for each lane
 _table = np.zeros((1 << TABLE_BITS, 2), np.int64)  # (key, the latest request to touch it)
@@ -68,6 +69,7 @@ def count_global(n_lanes, size, kind):
         last = touch(sector + (kind != READ))
         if last < counts[REQUEST]:
             counts[REQUEST_SECTORS] += 1
+            counts[STORED_SECTORS] += kind != READ and kind != ATOMIC
             counts[BLOCK_SECTORS] += kind != READ or last < counts[BLOCK_FIRST]
             new = int(last < counts[LAUNCH_FIRST])
             if kind == ATOMIC:

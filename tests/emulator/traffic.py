@@ -20,6 +20,7 @@ class Traffic:
     # empty asks of DRAM. An atomic does both.
     launch_sectors: int = 0
     atomic_sectors: int = 0  # those of the launch's that are due to atomics
+    stored_sectors: int = 0  # those of the requests' that are due to plain stores
     global_atomics: int = 0  # by each lane
 
     shared_passes: int = 0  # of loads, stores and atomics
