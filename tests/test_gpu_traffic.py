@@ -142,7 +142,7 @@ def per_row():
         ("differentiate", 33, 33),
         ("write_entry", 29, 25),
         ("sum_histograms", 212, 212),
-        ("partition", 97, 70),
+        ("partition", 75, 70),
         ("sum_leaves", 54, 28),
         ("add_leaf_value", 26, 22),
     ],
@@ -160,11 +160,26 @@ def test_lanes_never_meet_in_a_shared_atomic(per_row, kernel):
     assert traffic.shuffles < 0.01
 
 
-def test_a_predicted_row_reads_a_node_in_one_load_and_writes_its_scores_once():
+@pytest.mark.parametrize(
+    ("dtype", "most_from_l1", "most_from_l2"), [("f8", 2000, 530), ("f4", 1900, 400)]
+)
+def test_a_predicted_row_reads_a_node_in_one_load_and_writes_its_scores_once(
+    dtype, most_from_l1, most_from_l2
+):
     X, y = mixed(128, 30, n_classes=3)
     with counting_gpu() as gpu:
         model = GBMClassifier(n_estimators=20, max_depth=4, device="cpu").fit(X, y)
         model.set_params(device=gpu.name)
-        traffic = gpu.traffic_of(model.decision_function, X)["predict"] * (1 / len(X))
-    assert traffic.request_sectors * SECTOR_BYTES < 2300
-    assert traffic.block_sectors * SECTOR_BYTES < 600
+        traffic = gpu.traffic_of(model.decision_function, X.astype(dtype))["predict"] * (1 / len(X))
+    assert traffic.request_sectors * SECTOR_BYTES < most_from_l1
+    assert traffic.block_sectors * SECTOR_BYTES < most_from_l2
+
+
+def test_an_explained_row_keeps_its_working_values_out_of_global_memory():
+    X, y = mixed(128, 8)
+    with counting_gpu() as gpu:
+        model = GBMRegressor(n_estimators=2, max_depth=5, device="cpu").fit(X, y)
+        model.set_params(device=gpu.name)
+        traffic = gpu.traffic_of(model.shap_values, X)["explain_rows"] * (1 / len(X))
+    n_splits = len(model.forest_.left) // 2
+    assert traffic.stored_sectors * SECTOR_BYTES < 8 * (2 * n_splits + 2 * X.shape[1])

@@ -19,6 +19,7 @@ import gpugbm
 from gpugbm import Dataset, GBMRanker, scalar_objective
 from gpugbm.compiler.arguments import describe
 from gpugbm.compiler.ptx import kernel_ptx
+from gpugbm.explain import shapley
 from gpugbm.params import QUANTITY_OBJECTIVES, RANKING_OBJECTIVES, SURVIVAL_OBJECTIVES
 from tests.crews import dealt, on_crew
 from tests.data import mixed, targets_for
@@ -36,6 +37,7 @@ def use_every_kernel(gpu):
             model.fit(place(X), place(y.astype(np.float32)), place(np.arange(50) % 3))
             getattr(model, "predict_proba", model.predict)(place(X))
             model.apply(place(X))
+        model.predict(X.astype(np.float32)), model.apply(X.astype(np.float32))
         metrics = ["error", "logloss"] if n_classes else ["mae", "rmse"]
         model.set_params(early_stopping_rounds=1, eval_metric=metrics, subsample=0.5)
         for table in (X, sparse.csr_array(X)):
@@ -73,6 +75,11 @@ def use_options(gpu):
         model.fit(table, y, eval_set=[(table, y)]).predict(table)
     for table in (X, sparse.csr_array(X)):
         model.shap_values(table), model.shap_interaction_values(table)
+    model.predict(X.astype(np.float32))
+    with patch.object(cuda_module("backend").CudaBackend, "shared_bytes", 0):
+        model.shap_interaction_values(X)
+        with patch.object(shapley, "TABLE_BYTES", 0):
+            model.shap_values(X)
     model.set_params(max_bin=300, gamma=0.1).fit(X, y)
     for name in RANKING_OBJECTIVES:
         ranker = GBMRanker(device=gpu.name, objective=name, eval_metric=["map", "ndcg"], **small)
@@ -95,7 +102,9 @@ def function_names(kind):
         ]
     if kind in (None, "H"):
         return ["uint16" if kind else "None"]
-    is_variant = inspect.isclass(kind) and kind.__name__.startswith(("Sparse", "Bound"))
+    is_variant = inspect.isclass(kind) and kind.__name__.startswith(
+        ("Sparse", "Bound", "NarrowForks", "Global")
+    )
     return [kind.__name__] if is_variant else []
 
 
@@ -157,7 +166,7 @@ def test_every_kernel_in_the_source_is_collected():
 def test_kernels_are_collected_for_both_kinds_of_storage():
     for name in ("partition", "sum_leaves", "_each_thread/note_leaf"):
         assert {name, f"{name}/SparseBins"} <= kernels().keys()
-    assert {"predict/_add_value", "predict/_add_value/SparseMatrix"} <= kernels().keys()
+    assert {"predict/_add_value/None", "predict/_add_value/SparseMatrix/None"} <= kernels().keys()
 
 
 def test_ptx_suits_the_oldest_card_and_driver():
