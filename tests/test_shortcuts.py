@@ -10,7 +10,7 @@ from gpugbm import Dataset
 from gpugbm.backends import trainer
 from gpugbm.backends.cpu import backend, layouts, split
 from gpugbm.backends.cpu.ceilings import fill_ceilings, gauge_of, lane_of, set_ceiling
-from gpugbm.backends.cpu.ranks import TOGETHER, rank_keys, search_trees, unsigned
+from gpugbm.backends.cpu.ranks import rank_keys, search_trees, unsigned
 from gpugbm.backends.cpu.samples import sort_sample
 from gpugbm.backends.cpu.team import Bound, Team
 from gpugbm.maths.candidates import Candidates
@@ -81,8 +81,8 @@ def test_no_set_is_above_its_ceiling():
         assert not out[0] < out[1]
 
 
-def _rank(task, worker, tree, keys, out):
-    rank_keys(tree, keys, out)
+def _rank(task, worker, tree, keys, places, out):
+    rank_keys(tree, keys, places, out)
 
 
 @pytest.mark.parametrize("room", [256, 768])
@@ -92,9 +92,9 @@ def test_keys_are_ranked_as_a_binary_search_ranks_them(room):
         bounds = np.full((1, room), HIGHEST_KEY)
         bounds[0, :count] = np.sort(random.integers(-(2**62), 2**62, count))
         keys = np.concatenate([bounds[0] - 1, bounds[0], [MISSING_KEY, 0], bounds[0, :count] + 1])
-        spare, out = np.pad(unsigned(keys), (0, TOGETHER)), np.empty(len(keys) + TOGETHER, np.int64)
-        Bound(_rank, search_trees(bounds, HIGHEST_KEY)[0], spare, out[: len(keys)])()
-        assert_array_equal(out[: len(keys)], np.searchsorted(bounds[0], keys))
+        places, out = np.empty((2, len(keys)), np.int32)
+        Bound(_rank, search_trees(bounds, HIGHEST_KEY)[0], unsigned(keys), places, out)()
+        assert_array_equal(out, np.searchsorted(bounds[0], keys))
 
 
 def test_a_sample_is_sorted_whether_or_not_it_fits_float32():

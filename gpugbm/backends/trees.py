@@ -147,3 +147,7 @@ class ByNode(NamedTuple):
 
     def side(self, entry: int) -> int:
         return goes_right(self.node.rule, self.bins.bin_at(self.node.feature, entry_row(entry)))
+
+    def look_ahead(self, entry: int) -> None:
+        """On the CPU, start fetching what `side` will read."""
+        self.bins.prefetch_bin(self.node.feature, entry_row(entry))

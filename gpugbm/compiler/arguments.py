@@ -1,5 +1,6 @@
 """How Python values reach a kernel: as a type, which picks the code, and as 64-bit words."""
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cache
@@ -12,6 +13,8 @@ import numpy as np
 # indexing and `[start:stop]`, with no negative indices and no bounds checks. Its elements read
 # as int64 or float64, whatever their stored width.
 Array: TypeAlias = Any
+
+CACHE_LINE = 64
 
 # Narrow storage for a field of a record.
 Int32 = Annotated[int, np.int32]
@@ -69,6 +72,14 @@ class ArrayKind(NamedTuple):
 class TupleKind(NamedTuple):
     container: type
     members: tuple[Hashable, ...]
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """A host array that starts on a cache line."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    storage = np.empty(size + CACHE_LINE, np.uint8)
+    start = -storage.ctypes.data % CACHE_LINE
+    return storage[start : start + size].view(dtype).reshape(shape)
 
 
 def address_of(array: Array) -> int:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from gpugbm.compiler.arguments import Array, Bytes, address_of
-from gpugbm.compiler.primitives import load_as, to_float
+from gpugbm.compiler.primitives import float_bits, load_as, to_float
 
 Table: TypeAlias = Any
 
@@ -86,6 +86,22 @@ class Column(NamedTuple):
 
     def at(self, row: int) -> float:
         return _load(self.cells, self.offset + row * self.stride, self.cell_type)
+
+
+def _read_as(column: Column, cell_type: int, first_row: int, out: Array) -> None:
+    for index in range(len(out)):
+        offset = column.offset + (first_row + index) * column.stride
+        out[index] = float_bits(_load(column.cells, offset, cell_type))
+
+
+def read_bits(column: Column, first_row: int, out: Array) -> None:
+    """Some rows' values, as the bits of floats. The usual types each have a loop with no test."""
+    if column.cell_type == FLOAT32:
+        _read_as(column, FLOAT32, first_row, out)
+    elif column.cell_type == FLOAT64:
+        _read_as(column, FLOAT64, first_row, out)
+    else:
+        _read_as(column, column.cell_type, first_row, out)
 
 
 class Matrix(NamedTuple):

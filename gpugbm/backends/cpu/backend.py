@@ -125,7 +125,7 @@ class CpuBackend:
     def bin_rows(self, table: Table, kept_rows: Array, first_row: int, work: BinningPass) -> None:
         n_tasks = blocks_for(len(kept_rows) or table.shape[0], bins.BLOCK_ROWS)
         matrix = matrix_of(table, self.to_device)
-        scratch = bins.make_scratch(self.team.size, work.bins.columns.dtype)
+        scratch = bins.make_scratch(self.team.size)
         trees = search_trees(work.edges.bounds, INFINITY_KEY)
         order = bins.feature_order(work.edges.n_bins)
         rows = matrix, kept_rows, first_row

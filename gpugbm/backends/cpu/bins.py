@@ -5,39 +5,29 @@ is one cache line of byte bins. The last slab is only as wide as its *groups* of
 A slab's features take their *positions* by their numbers of bins, so a group's are about equal.
 """
 
-import math
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.cpu.ranks import rank_keys, unsigned
+from gpugbm.backends.cpu.ranks import as_unsigned_keys, rank_keys, unsigned
 from gpugbm.backends.protocol import BinningPass
-from gpugbm.compiler.arguments import Array
-from gpugbm.maths.keys import MISSING_KEY, key_of
+from gpugbm.compiler.arguments import Array, aligned_empty
+from gpugbm.compiler.primitives import float_bits
 from gpugbm.tables.bins import DenseBins, note_unseen
-from gpugbm.tables.matrix import Matrix, source_row
+from gpugbm.tables.matrix import Column, Matrix, read_bits
 from gpugbm.tables.pieces import mapped_empty
 
 GROUP = 8
 SLAB = 64
 SLAB_GROUPS = SLAB // GROUP
 BLOCK_ROWS = 512
-CACHE_LINE = 64
 LEAST_MAPPED_CELLS = 2**25
 
 
 class Groups(NamedTuple):
     first: int
     stop: int
-
-
-def aligned_empty(shape: tuple[int, ...], dtype: type) -> np.ndarray:
-    """An array that starts on a cache line."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    storage = np.empty(size + CACHE_LINE, np.uint8)
-    start = -storage.ctypes.data % CACHE_LINE
-    return storage[start : start + size].view(dtype).reshape(shape)
 
 
 def group_count(n_features: int) -> int:
@@ -63,6 +53,15 @@ def slab_rows(bins: DenseBins, slab: int) -> tuple[Array, int]:
     return bins.rows[slab * SLAB * n_rows : (slab * SLAB + pitch) * n_rows], pitch
 
 
+def _read_keys(cells: Column, kept_rows: Array, first: int, keys: Array) -> None:
+    if len(kept_rows):
+        for index in range(len(keys)):
+            keys[index] = float_bits(cells.at(kept_rows[first + index]))
+    else:
+        read_bits(cells, first, keys)
+    as_unsigned_keys(keys)
+
+
 def _note_new_keys(keys: Array, column: int, work: BinningPass, bins: Array) -> None:
     values = work.edges.values[column]
     for index in range(len(bins)):
@@ -79,9 +78,9 @@ def _copy_to_rows(bins: DenseBins, order: Array, group: int, start: int, stop: i
             rows[row * pitch + position % SLAB] = column[row]
 
 
-def make_scratch(n_workers: int, dtype: type) -> tuple[np.ndarray, np.ndarray]:
-    shape = n_workers, BLOCK_ROWS + CACHE_LINE
-    return np.zeros(shape, np.int64), np.empty(shape, dtype)
+def make_scratch(n_workers: int) -> tuple[np.ndarray, np.ndarray]:
+    shape = n_workers, BLOCK_ROWS
+    return np.empty(shape, np.int64), np.empty(shape, np.int32)
 
 
 def bin_block(
@@ -98,20 +97,15 @@ def bin_block(
     """`trees` are the `search_trees` of the edges."""
     n_features, n_rows = len(work.bins.columns), len(kept_rows) if len(kept_rows) else matrix.n_rows
     start, stop = first_row + task * BLOCK_ROWS, first_row + min((task + 1) * BLOCK_ROWS, n_rows)
-    keys, ranks = scratch[0][worker], scratch[1][worker][0 : stop - start]
+    keys, places = scratch[0][worker][0 : stop - start], scratch[1][worker]
     for first in range(0, n_features, SLAB):
         changed, end = False, min(first + SLAB, n_features)
         for column in range(first, end):
             if work.pending[column]:
                 changed = True
-                cells = matrix.column(column)
-                for row in range(start, stop):
-                    value = cells.at(source_row(kept_rows, row - first_row))
-                    keys[row - start] = unsigned(key_of(value, MISSING_KEY))
-                rank_keys(trees[column], keys, ranks)
+                _read_keys(matrix.column(column), kept_rows, start - first_row, keys)
                 out = work.bins.columns[column][start:stop]
-                for index in range(len(out)):
-                    out[index] = ranks[index]
+                rank_keys(trees[column], keys, places, out)
                 if len(work.unseen) and work.edges.exact[column]:
                     _note_new_keys(keys, column, work, out)
         if changed:

@@ -2,12 +2,11 @@
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpugbm.backends.cpu import best_first, partition
-from gpugbm.backends.cpu.bins import CACHE_LINE, aligned_empty
 from gpugbm.backends.cpu.exchange import share_histograms, share_leads
 from gpugbm.backends.cpu.histogram import LINE, make_scratch
 from gpugbm.backends.cpu.layouts import Layout, SparseLayout, part_rows, thin_limit
@@ -19,7 +18,7 @@ from gpugbm.backends.cpu.team import Program, Team
 from gpugbm.backends.cpu.thin import make_sheets
 from gpugbm.backends.protocol import Growth, Step, blocks_for, in_order
 from gpugbm.backends.shards import Shard
-from gpugbm.compiler.arguments import Records
+from gpugbm.compiler.arguments import Records, aligned_empty
 from gpugbm.maths.counts import Tally
 from gpugbm.maths.fixed_point import fine_bits
 from gpugbm.maths.splits import Split
@@ -127,7 +126,6 @@ def _make_workshop(
         growth,
         pool[: n_slots * n_cells].reshape(n_slots, n_cells),
         make_scratch(n_threads, most_bins),
-        np.empty((n_threads, most_bins + CACHE_LINE), np.uint8),
         aligned_empty((n_threads, SCRATCH_WORDS), np.int64),
         aligned_empty((n_threads, *CEILINGS_SHAPE), np.float32),
         2.0 ** fine_bits(shard.n_rows),
@@ -166,8 +164,9 @@ def grower(team: Team, layout: Layout, growth: Growth, shard: Shard) -> Program:
             np.empty((room.n_slots, shop.pool.shape[1] // 2), np.int32), growth.least_rows
         )
     schedule = _make_schedule(layout, shard, room, division)
-    partitioning = building = searching = subtrees = in_order([])
-    if room.n_alone < len(growth.trees.sizes):
+    partitioning = building = searching = in_order([])
+    subtrees: Any = in_order([])
+    if has_steps := room.n_alone < len(growth.trees.sizes):
         blocks = np.empty((team.size, partition.BLOCK_ROWS), np.int64)
         partitioning = team.launch(partition_piece, 0, shop, schedule, blocks)
         searching = team.launch(search_run, 0, shop, tally, schedule)
@@ -177,6 +176,8 @@ def grower(team: Team, layout: Layout, growth: Growth, shard: Shard) -> Program:
         stacks = Records.empty(np, Branch, team.size, room.height)
         splits = Records.empty(np, Split, team.size, 4)  # two in use, and a cache line apart
         subtrees = team.launch(grow_subtree, 0, shop, tally, schedule.small, stacks, splits)
+        if has_steps:
+            subtrees.n_shares = 1  # the largest first
     if growth.max_leaves:
         front = best_first.make_front(growth.max_leaves)
         planning = team.launch(best_first.plan, 1, growth, schedule, front)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.cpu.bins import GROUP, SLAB, SLAB_GROUPS, Groups, aligned_empty, slab_rows
-from gpugbm.compiler.arguments import Array
+from gpugbm.backends.cpu.bins import GROUP, SLAB, SLAB_GROUPS, Groups, slab_rows
+from gpugbm.compiler.arguments import Array, aligned_empty
 from gpugbm.compiler.primitives import add_pair, item_bytes, load_as, prefetch, select
 from gpugbm.maths.fixed_point import (
     Sums,

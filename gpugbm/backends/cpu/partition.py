@@ -4,40 +4,19 @@ Sums are exact, so the order within a child is free: left entries fill the node'
 its front, and right entries from its back.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpugbm.backends.cpu.team import share
 from gpugbm.backends.gradients import Gradients, IdleLast
+from gpugbm.backends.trees import ByNode
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import atomic_add
-from gpugbm.maths.fixed_point import entry_row
-from gpugbm.maths.splits import Node, goes_right
+from gpugbm.maths.splits import Node
 from gpugbm.tables.bins import Bins
 
 BLOCK_ROWS = 8192
 LOOKAHEAD = 64
 NEAR_ROWS = 2**16
-
-
-class ByTable(NamedTuple):
-    """Routes entries to a node's children, with each bin's side worked out beforehand."""
-
-    bins: Bins
-    feature: int
-    lefts: Array  # 1 for a bin that goes left
-
-    def side(self, entry: int) -> int:
-        return 1 - self.lefts[self.bins.bin_at(self.feature, entry_row(entry))]
-
-    def look_ahead(self, entry: int) -> None:
-        """Start fetching what `side` will read."""
-        self.bins.prefetch_bin(self.feature, entry_row(entry))
-
-
-def by_table(bins: Bins, node: Node, n_bins: int, lefts: Array) -> ByTable:
-    for index in range(n_bins):
-        lefts[index] = 1 - goes_right(node.rule, index)
-    return ByTable(bins, node.feature, lefts)
 
 
 def _place(entries: Array, index: int, left: int, router: Any, out: Array) -> int:
@@ -59,6 +38,14 @@ def partition(entries: Array, router: Any, is_far: bool, out: Array) -> int:
     for index in range(tail, len(entries)):
         left = _place(entries, index, left, router, out)
     return left
+
+
+def partition_node(entries: Array, bins: Bins, node: Node, n_rows: int, out: Array) -> int:
+    """The mask changes nothing, but shows the compiler that the second loop has no set to test."""
+    if node.rule < 0:
+        return partition(entries, ByNode(bins, node), n_rows > NEAR_ROWS, out)
+    ranged = Node(node.left, node.feature, node.rule & 0xFFFFFFFF)
+    return partition(entries, ByNode(bins, ranged), n_rows > NEAR_ROWS, out)
 
 
 def partition_shared(

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from gpugbm.compiler.arguments import Array
+from gpugbm.compiler.primitives import bits_float
 from gpugbm.forest import Routes, follow, probe_key
-from gpugbm.tables.matrix import Matrix, SparseMatrix
+from gpugbm.tables.matrix import Matrix, SparseMatrix, read_bits
 
 BLOCK_ROWS = 64
 
@@ -55,9 +56,10 @@ def predict_dense(
     keys, nodes = scratch[0][worker], scratch[1][worker][0 : stop - start]
     for index in range(len(routes.probes)):
         probe = routes.probes[index]
-        column = matrix.column(probe.column)
-        for row in range(start, stop):
-            keys[index * BLOCK_ROWS + row - start] = probe_key(column.at(row), probe.mode)
+        own = keys[index * BLOCK_ROWS : index * BLOCK_ROWS + stop - start]
+        read_bits(matrix.column(probe.column), start, own)
+        for row in range(len(own)):
+            own[row] = probe_key(bits_float(own[row]), probe.mode)
     _walk_trees(record, routes, trees, keys, nodes, out[start:stop])
 
 

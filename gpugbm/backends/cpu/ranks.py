@@ -2,7 +2,7 @@
 
 The bounds are laid out as a binary tree, from the end of a row: the root is at -1, and the children
 of place i are at 2i and 2i - 1. A step down is then a doubling and the borrow of a comparison.
-Several keys go down together, so that their loads overlap.
+All the keys go down a few levels at a time, so that their loads overlap.
 """
 
 from functools import cache
@@ -11,9 +11,10 @@ import numpy as np
 from numpy import uint64
 
 from gpugbm.compiler.arguments import Array
-from gpugbm.maths.keys import LOWEST_KEY
+from gpugbm.compiler.primitives import bits_float
+from gpugbm.maths.keys import LOWEST_KEY, MISSING_KEY, key_of
 
-TOGETHER = 4
+LEAP = 2  # levels
 
 
 @cache
@@ -32,7 +33,8 @@ def search_trees(bounds: np.ndarray, padding: int) -> np.ndarray:
     depth = (bounds.shape[1] - 1).bit_length()
     trees = bounds.take(_tree_order(depth), axis=1, mode="clip")
     trees ^= LOWEST_KEY
-    trees[:, -1] = -(2**depth >> np.frexp((bounds < padding).sum(axis=1))[1])
+    levels = np.frexp((bounds < padding).sum(axis=1))[1]
+    trees[:, -1] = -(2**depth >> levels)
     return trees
 
 
@@ -41,18 +43,31 @@ def unsigned(key: int) -> int:
     return key ^ LOWEST_KEY
 
 
-def _down(end: Array, place: int, key: int) -> int:
-    return 2 * place - int(uint64(end[place]) < uint64(key))
+def as_unsigned_keys(words: Array) -> None:
+    """From the bits of floats."""
+    for index in range(len(words)):
+        words[index] = unsigned(key_of(bits_float(words[index]), MISSING_KEY))
 
 
-def rank_keys(tree: Array, keys: Array, out: Array) -> None:
-    """Set `out` for as many `unsigned` keys. Both arrays have room for TOGETHER more."""
+def _descend(end: Array, keys: Array, n_levels: int, places: Array) -> None:
+    for index in range(len(keys)):
+        place, key = places[index], uint64(keys[index])
+        for _ in range(n_levels):
+            place = 2 * place - int(uint64(end[place]) < key)
+        places[index] = place
+
+
+def rank_keys(tree: Array, keys: Array, places: Array, out: Array) -> None:
+    """Set `out` for each of the `unsigned` keys. `places` is room for as many int32."""
     end, lowest = tree[len(tree) - 1 : len(tree)], -len(tree)
-    for first in range(0, len(out), TOGETHER):
-        own, ranks = keys[first : first + TOGETHER], out[first : first + TOGETHER]
-        level = a = b = c = d = end[0]
-        while level > lowest:
-            level *= 2
-            a, b = _down(end, a, own[0]), _down(end, b, own[1])
-            c, d = _down(end, c, own[2]), _down(end, d, own[3])
-        ranks[0], ranks[1], ranks[2], ranks[3] = lowest - a, lowest - b, lowest - c, lowest - d
+    level = end[0]
+    for index in range(len(keys)):
+        places[index] = level
+    while level << LEAP >= lowest:
+        _descend(end, keys, LEAP, places)
+        level <<= LEAP
+    while level > lowest:
+        _descend(end, keys, 1, places)
+        level <<= 1
+    for index in range(len(keys)):
+        out[index] = lowest - places[index]

@@ -3,7 +3,13 @@
 from gpugbm.backends.cpu.bins import Groups
 from gpugbm.backends.cpu.layouts import slab_from
 from gpugbm.backends.cpu.partition import partition_shared
-from gpugbm.backends.cpu.schedule import N_PIECES, Schedule, is_built_apart, opened_children
+from gpugbm.backends.cpu.schedule import (
+    N_OPENING,
+    N_PIECES,
+    Schedule,
+    is_built_apart,
+    opened_children,
+)
 from gpugbm.backends.cpu.subtree import (
     Workshop,
     add_slot,
@@ -11,10 +17,10 @@ from gpugbm.backends.cpu.subtree import (
     count_thin,
     entries_of,
     partition_branch,
-    router_of,
     search_children,
 )
 from gpugbm.backends.cpu.team import share
+from gpugbm.backends.trees import ByNode
 from gpugbm.compiler.arguments import Array
 from gpugbm.maths.counts import Tally
 
@@ -28,11 +34,11 @@ def partition_piece(
     if parent.node < 0:
         return
     if n_pieces == 1:
-        cursors[0] = partition_branch(shop, worker, parent)
+        cursors[0] = partition_branch(shop, parent)
         return
     entries = entries_of(gradients, parent, parent.depth)
     start, stop = share(len(entries), piece, n_pieces)
-    router = router_of(shop, worker, parent)
+    router = ByNode(shop.layout.bins, shop.growth.trees.nodes[parent.output, parent.node])
     out = gradients.entries[(parent.depth + 1) & 1, parent.output]
     partition_shared(entries[start:stop], router, cursors, scratch[worker], out)
 
@@ -64,7 +70,7 @@ def build_part(
 def search_run(
     task: int, worker: int, shop: Workshop, tally: Tally | None, schedule: Schedule
 ) -> None:
-    position, run = divmod(task, schedule.splits.shape[1])
+    run, position = divmod(task, schedule.counts[N_OPENING])  # a thread keeps to its own groups
     groups = _run_of(shop, run, schedule.splits.shape[1])
     children = opened_children(shop.growth, schedule, position)
     if not count_thin(shop, children):

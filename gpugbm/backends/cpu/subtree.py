@@ -6,7 +6,7 @@ from gpugbm.backends.cpu.bins import Groups
 from gpugbm.backends.cpu.counts import add_counts, group_counts
 from gpugbm.backends.cpu.histogram import Scratch, add_cells, group_cells
 from gpugbm.backends.cpu.layouts import Layout, slab_from
-from gpugbm.backends.cpu.partition import NEAR_ROWS, ByTable, by_table, partition
+from gpugbm.backends.cpu.partition import partition_node
 from gpugbm.backends.cpu.split import Search, best_split, node_total
 from gpugbm.backends.cpu.thin import Sheet, list_rows, sheet_of
 from gpugbm.backends.gradients import Gradients
@@ -41,7 +41,6 @@ class Workshop(NamedTuple):
     growth: Growth
     pool: Array  # (slots, cells)
     scratch: Scratch
-    sides: Array  # uint8, (workers, bins)
     search_scratch: Array  # (workers, split.SCRATCH_WORDS)
     ceilings: Array  # (workers, *split.CEILINGS_SHAPE)
     largest_unit: float  # a row's gradient at the fine scale is no larger
@@ -90,20 +89,15 @@ def settle(growth: Growth, branch: Branch, split: Split) -> bool:
     return fertile and branch.depth + 1 < growth.max_depth
 
 
-def router_of(shop: Workshop, worker: int, parent: Branch) -> ByTable:
-    node = shop.growth.trees.nodes[parent.output, parent.node]
-    n_bins = shop.growth.candidates.n_bins[node.feature]
-    return by_table(shop.layout.bins, node, n_bins, shop.sides[worker])
-
-
-def partition_branch(shop: Workshop, worker: int, parent: Branch) -> int:
+def partition_branch(shop: Workshop, parent: Branch) -> int:
     """Returns where the right child's entries begin."""
     if parent.node < 0:
         return parent.end
-    gradients, router = shop.growth.gradients, router_of(shop, worker, parent)
+    gradients, node = shop.growth.gradients, shop.growth.trees.nodes[parent.output, parent.node]
     source = entries_of(gradients, parent, parent.depth)
     target = entries_of(gradients, parent, parent.depth + 1)
-    return parent.begin + partition(source, router, gradients.entries.shape[2] > NEAR_ROWS, target)
+    n_rows = gradients.entries.shape[2]
+    return parent.begin + partition_node(source, shop.layout.bins, node, n_rows, target)
 
 
 def build_slab(
@@ -251,7 +245,7 @@ def grow_subtree(
         parent = stack[height]
         if parent.depth < 0:
             continue
-        middle = partition_branch(shop, worker, parent)
+        middle = partition_branch(shop, parent)
         children = children_of(growth.trees, parent, middle, 0, worker * len(stack) + height)
         search_children(shop, tally, worker, children, groups, False, best)
         for child in range(1, -1, -1):

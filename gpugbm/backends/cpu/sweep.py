@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import int8
 
-from gpugbm.backends.cpu.bins import CACHE_LINE, aligned_empty
-from gpugbm.backends.cpu.ranks import rank_keys, unsigned
+from gpugbm.backends.cpu.ranks import as_unsigned_keys, rank_keys
 from gpugbm.backends.cpu.sweep_plan import (
     MERGED_PLANES,
     PLACES,
@@ -19,12 +18,11 @@ from gpugbm.backends.cpu.sweep_plan import (
     Test,
 )
 from gpugbm.backends.protocol import blocks_for
-from gpugbm.compiler.arguments import Array
-from gpugbm.compiler.primitives import bits_float, float_bits, select
+from gpugbm.compiler.arguments import CACHE_LINE, Array, aligned_empty
+from gpugbm.compiler.primitives import bits_float, select
 from gpugbm.forest import Routes
 from gpugbm.maths.elementary import nearest_integer
-from gpugbm.maths.keys import MISSING_KEY, key_of
-from gpugbm.tables.matrix import Matrix
+from gpugbm.tables.matrix import Matrix, read_bits
 
 LEAST_ROWS = 64
 MOST_PROBES_PER_TREE = 5  # beyond it, turning values into bytes costs more than it saves
@@ -76,18 +74,18 @@ def _merge_set(test: Test, planes: Array, out: Array) -> None:
             out[row] = (out[row] if part else 0) | bits[row] & mask
 
 
-def _fill_planes(matrix: Matrix, start: int, plan: SweepPlan, planes: Array, keys: Array) -> None:
+def _fill_planes(
+    matrix: Matrix, start: int, plan: SweepPlan, planes: Array, keys: Array, spare: Array
+) -> None:
     for index in range(len(plan.planes)):
         plane, out = plan.planes[index], planes[plan.planes[index].number]
         column = matrix.column(plane.column)
-        for row in range(len(keys)):
-            keys[row] = float_bits(column.at(start + row))
-        if index >= len(plan.trees):
+        read_bits(column, start, keys)
+        if index < len(plan.trees):
+            as_unsigned_keys(keys)
+            rank_keys(plan.trees[index], keys, spare, out)
+        else:
             _spread_codes(keys, planes[plane.number : len(planes)])
-            continue
-        for row in range(len(keys)):
-            keys[row] = unsigned(key_of(bits_float(keys[row]), MISSING_KEY))
-        rank_keys(plan.trees[index], keys, out[0 : len(keys)])
 
 
 def _above(byte: int, bias: int, limit: int) -> bool:
@@ -141,7 +139,7 @@ def sweep_block(
     start = task * len(places)
     count = min(len(places), matrix.n_rows - start)
     out, leaves = out[start : start + count], scratch.leaves[worker][0:count]
-    _fill_planes(matrix, start, plan, planes, scratch.keys[worker][0:count])
+    _fill_planes(matrix, start, plan, planes, scratch.keys[worker][0:count], leaves)
     for tree in range(trees[0], trees[1]):
         root, column = routes.roots[tree], tree % out.shape[1]
         nodes = plan.nodes[root : root + PLACES]

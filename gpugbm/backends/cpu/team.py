@@ -5,6 +5,9 @@ for a moment between launches. A launch is over when its tasks are done, whoever
 never waits for a helper that the system has not scheduled. Each team has its own threads, which
 makes it safe across forks and beside other teams.
 
+Each thread takes its own share of the tasks before any other's. It thus meets the same rows in one
+launch after another, and they stay in its cache.
+
 A `Program` goes from one launch to the next in compiled code, as a CUDA graph does.
 
 Compiled code sees no signals. In a large job, a launch that may last long is therefore led by a
@@ -15,20 +18,23 @@ import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
+from copy import copy
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpugbm.compiler.arguments import Array, flatten
+from gpugbm.compiler.arguments import Array, aligned_empty, flatten
 from gpugbm.compiler.host import host_kernel
 from gpugbm.compiler.primitives import call_kernel, ordered_add, ordered_load, ordered_store, pause
 from gpugbm.compiler.workers import Workers, wait_for
 
-# Words of the team's board. The two counters have a cache line each.
-UNCLAIMED, UNFINISHED, BOARD_SIZE = 0, 8, 32
-TASKS, KERNEL, WORDS = range(1, 4)
-CANCELLED, AWAKE = range(24, 26)
+# Words of the team's board, by cache line. Each worker has a line for its count of UNCLAIMED tasks.
+LINE_WORDS = 8
+POSTED, TASKS, SHARES, KERNEL, WORDS = range(5)
+UNFINISHED = LINE_WORDS
+CANCELLED, AWAKE = 2 * LINE_WORDS, 2 * LINE_WORDS + 1
+UNCLAIMED = 3 * LINE_WORDS
 SPINS = 4000  # about 0.1 ms
 # A leader that has spun so many times in vain waits for a long task, or for a helper with no core.
 LEADER_TURNS = 4
@@ -52,29 +58,44 @@ def thread_count(n_jobs: int | None) -> int:
     return int(n_jobs) if n_jobs > 0 else max(_cores() + 1 + int(n_jobs), 1)
 
 
-def _take_tasks(board: Array, worker: int) -> None:
-    while ordered_load(board, UNCLAIMED) > 0:
-        ticket = ordered_add(board, UNCLAIMED, -1)
+def _take_share(board: Array, owner: int, worker: int) -> None:
+    counter, n_done = UNCLAIMED + owner * LINE_WORDS, 0
+    while ordered_load(board, counter) > 0:
+        ticket = ordered_add(board, counter, -1)
         if ticket > 0:  # the launch cannot end, nor the board change, while this task is open
+            task = share(board[TASKS], owner, board[SHARES])[1] - ticket
             if not ordered_load(board, CANCELLED):
-                call_kernel(board[KERNEL], board[TASKS] - ticket, worker, board[WORDS])
-            ordered_add(board, UNFINISHED, -1)
+                call_kernel(board[KERNEL], task, worker, board[WORDS])
+            n_done += 1
+    if n_done:
+        ordered_add(board, UNFINISHED, -n_done)
 
 
 def _serve(_: int, worker: int, board: Array) -> None:
     """Worker 0 returns when the tasks are done; any worker, when it idles long."""
-    idle = 0
+    idle, seen, size = 0, -1, (len(board) - UNCLAIMED) // LINE_WORDS
     while idle < SPINS and (worker != 0 or ordered_load(board, UNFINISHED) > 0):
-        if ordered_load(board, UNCLAIMED) > 0:
-            _take_tasks(board, worker)
-            idle = 0
-        else:
+        posted = ordered_load(board, POSTED)
+        if posted == seen:
             pause()
             idle += 1
+            continue
+        for turn in range(size):
+            _take_share(board, (worker + turn) % size, worker)
+        idle, seen = 0, posted
+
+
+def _post(board: Array, kernel: int, words: int, n_tasks: int, n_shares: int) -> None:
+    board[TASKS], board[SHARES], board[KERNEL], board[WORDS] = n_tasks, n_shares, kernel, words
+    ordered_store(board, UNFINISHED, n_tasks)
+    for owner in range(n_shares):
+        first, stop = share(n_tasks, owner, n_shares)
+        ordered_store(board, UNCLAIMED + owner * LINE_WORDS, stop - first)
+    ordered_store(board, POSTED, board[POSTED] + 1)
 
 
 class Script(NamedTuple):
-    kernels: Array  # (steps, 2): the addresses of a kernel and of its words; 0 for a step in Python
+    kernels: Array  # (steps, 3): a kernel's address, or 0 for Python; its words'; its shares
     tasks: Array  # (steps + 1,): a step with none is skipped. If the last is not 0, all repeat.
     position: Array  # (1,): the next step
     n_threads: int
@@ -98,9 +119,7 @@ def _follow(woken: int, _: int, board: Array, script: Script) -> None:
         if n_tasks == 1:
             call_kernel(kernel, 0, 0, words)
         elif n_tasks:
-            board[TASKS], board[KERNEL], board[WORDS] = n_tasks, kernel, words
-            ordered_store(board, UNFINISHED, n_tasks)
-            ordered_store(board, UNCLAIMED, n_tasks)
+            _post(board, kernel, words, n_tasks, script.kernels[step, 2])
             _serve(0, 0, board)
 
 
@@ -120,6 +139,7 @@ class Bound:
 class Launch:
     def __init__(self, team: "Team", work: Bound, n_tasks: int) -> None:
         self._team, self.work, self.n_tasks = team, work, n_tasks
+        self.n_shares = team.size  # with 1, all the threads take the tasks in order
         self._alone: Program | None = None
 
     def __call__(self) -> None:
@@ -127,7 +147,7 @@ class Launch:
             self.work()
             return
         if self._alone is None:  # of a copy, since a cycle would keep the arrays from being freed
-            self._alone = Program(self._team, [Launch(self._team, self.work, self.n_tasks)])
+            self._alone = Program(self._team, [copy(self)])
         self._alone()
 
 
@@ -138,15 +158,15 @@ class Program:
         """`tasks` is `Script.tasks`, for a program whose kernels change it."""
         self._team, self._steps = team, steps
         rows = [
-            (step.work.kernel.address, step.work.words, step.n_tasks)
+            (step.work.kernel.address, step.work.words, step.n_shares, step.n_tasks)
             if isinstance(step, Launch)
-            else (0, 0, 1)
+            else (0, 0, 0, 1)
             for step in steps
         ]
-        table = np.array([*rows, (0, 0, 0)], np.int64)
-        self._tasks = table[:, 2].copy() if tasks is None else tasks
+        table = np.array([*rows, (0, 0, 0, 0)], np.int64)
+        self._tasks = table[:, 3].copy() if tasks is None else tasks
         self._position = np.zeros(1, np.int64)
-        script = Script(table[:-1, :2].copy(), self._tasks, self._position, team.size)
+        script = Script(table[:-1, :3].copy(), self._tasks, self._position, team.size)
         self._follow = Bound(_follow, team.board, script)
         self._longest_seconds: dict[int, float] = {}  # by the step that a stretch starts at
 
@@ -178,7 +198,8 @@ class Team:
     def __init__(self, size: int, work: int = 0) -> None:
         """`work` is about how many cells one round, or one prediction, visits."""
         self.size, self.has_large_job = size, work >= LARGE_WORK * size
-        self.board = np.zeros(BOARD_SIZE, np.int64)
+        self.board = aligned_empty((UNCLAIMED + size * LINE_WORDS,), np.int64)
+        self.board.fill(0)
         self._resting = list(range(1, size))
         self._workers: Workers | None = None
         self._serve: Bound | None = None
@@ -199,7 +220,7 @@ class Team:
 
     def _help(self, serve: Bound, worker: int) -> None:
         serve(0, worker)
-        while self.board[UNCLAIMED] > 0:  # posted while this thread waited for the GIL
+        while self.board[UNCLAIMED:].max() > 0:  # posted while this thread waited for the GIL
             serve(0, worker)
         self._resting.append(worker)
         self._count_awake()
