@@ -62,7 +62,7 @@ def output_directions(
 def _empty_trees(backend: Backend, gradients: Gradients, n_leaves: int) -> Trees:
     xp, (n_trees, n_rows), capacity = backend.xp, gradients.derivatives.shape, 2 * n_leaves - 1
     # The entries are spent by the time that rows are assigned to leaves.
-    spent = gradients.entries.reshape(-1).view(np.int32)
+    spent = gradients.entries.reshape(-1).view(backend.leaf_type)
     return Trees(
         sizes=xp.empty(n_trees, np.int64),
         nodes=Records.empty(xp, Node, n_trees, capacity),

@@ -100,6 +100,7 @@ class Backend(Protocol):
     name: str
     xp: ModuleType
     grows_by_levels: bool
+    leaf_type: type  # of `Trees.leaf_of_row`
     turn_rows: float  # rows times trees that are enough to grow at once
     batch_rows: int  # enough for `each_stretch` to keep the device busy
     shared_bytes: int  # the most shared memory that `each_stretch` can give a tile

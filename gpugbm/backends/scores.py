@@ -35,7 +35,7 @@ def scoring_steps(
 ) -> list[Step]:
     """Add trees to the scores of rows whose leaves are not known."""
     shape = len(trees.sizes), scores.shape[1]
-    trees = trees._replace(leaf_of_row=backend.xp.empty(shape, np.int32))
+    trees = trees._replace(leaf_of_row=backend.xp.empty(shape, backend.leaf_type))
     return [
         backend.find_leaves(bins, features, trees),
         adding_step(backend, trees, scores),

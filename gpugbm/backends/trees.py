@@ -31,7 +31,7 @@ class Trees(NamedTuple):
     amounts: Array  # (outputs, capacity): a split's gain, or a leaf's shrunk value
     sums: Array  # (outputs, 2 * capacity): each leaf's gradient and hessian, in fine units
     salts: Array  # (trees, capacity)
-    leaf_of_row: Array  # int32, (trees, rows)
+    leaf_of_row: Array  # (trees, rows)
     width: int
     first_output: Array  # `Gradients.first_output`
 

@@ -6,7 +6,7 @@ from gpugbm.backends.cpu.histogram import (
     LOOKAHEAD,
     Slab,
     add_cells,
-    add_four,
+    add_lanes,
     first_cell,
 )
 from gpugbm.backends.cpu.sparse import features_of, stored_within
@@ -29,7 +29,7 @@ def add_counts(
 
 
 def count_dense_rows(slab: Slab, entries: Array, offsets: Array, out: Array) -> None:
-    rows, pitch, _, group_starts = slab
+    rows, pitch, width, group_starts = slab
     for start in range(0, len(entries), BLOCK_ROWS):
         count = min(BLOCK_ROWS, len(entries) - start)
         for index in range(count):
@@ -39,9 +39,7 @@ def count_dense_rows(slab: Slab, entries: Array, offsets: Array, out: Array) -> 
             counts = out[group_starts[group] * GROUP : len(out)]
             for index in range(count):
                 prefetch(own, offsets[index + LOOKAHEAD])
-                offset = offsets[index]
-                add_four(counts, own, offset, 0, 1)
-                add_four(counts, own, offset, 4, 1)
+                add_lanes(counts, own, offsets[index], width - group * GROUP, 1)
 
 
 def count_sparse_rows(

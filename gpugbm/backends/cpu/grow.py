@@ -27,7 +27,7 @@ from gpugbm.maths.splits import Split
 POOL_BYTES = 512 << 20
 SUBTREES_PER_THREAD = 2
 SHARED_WIDTH = 128  # nodes in a step, where each step waits for other workers
-PIECES_PER_THREAD = 1
+LEAST_KEPT, LEAVES_PER_KEPT = 16, 6
 
 
 class Division(NamedTuple):
@@ -40,10 +40,10 @@ class Division(NamedTuple):
 
 
 def _division(n_threads: int, layout: Layout) -> Division:
-    n_groups, n_pieces = len(layout.group_starts) - 1, PIECES_PER_THREAD * n_threads
-    build_runs = min(blocks_for(n_groups, layout.slab_groups), n_pieces)
+    n_groups = len(layout.group_starts) - 1
+    build_runs = min(blocks_for(n_groups, layout.slab_groups), n_threads)
     return Division(
-        n_threads, blocks_for(n_pieces, build_runs), build_runs, min(n_groups, n_pieces)
+        n_threads, blocks_for(n_threads, build_runs), build_runs, min(n_groups, n_threads)
     )
 
 
@@ -83,8 +83,12 @@ def _shared_room(growth: Growth, n_rows: int, n_affordable: int, n_parts: int) -
     return Room(reserve + n_spare, 0, SHARED_WIDTH, -1, reserve)
 
 
-def _best_first_room(max_leaves: int, n_affordable: int, n_parts: int) -> Room:
-    return Room(n_parts + max(min(max_leaves, n_affordable - n_parts), 2), 0, 1, 0, n_parts)
+def _best_first_room(layout: Layout, growth: Growth, n_affordable: int, n_parts: int) -> Room:
+    """A histogram of few rows is quicker to build again than to fetch from beyond the cache."""
+    n_large = growth.gradients.derivatives.shape[1] // part_rows(layout)
+    n_kept = LEAST_KEPT + max(n_large, growth.max_leaves // LEAVES_PER_KEPT)
+    n_kept = max(min(n_kept, growth.max_leaves, n_affordable - n_parts), 2)
+    return Room(n_parts + n_kept, 0, 1, 0, n_parts)
 
 
 def _make_schedule(layout: Layout, shard: Shard, room: Room, division: Division) -> Schedule:
@@ -148,7 +152,7 @@ def _choose_room(layout: Layout, growth: Growth, shard: Shard, division: Divisio
     n_affordable = POOL_BYTES // (8 * LINE * int(layout.group_starts[-1]))
     most_parts = max(shard.crew.gather(division.n_parts))
     if growth.max_leaves:
-        return _best_first_room(growth.max_leaves, n_affordable, most_parts)
+        return _best_first_room(layout, growth, n_affordable, most_parts)
     if shard.is_whole:
         return _depth_first_room(division.n_threads, growth, n_affordable, most_parts)
     return _shared_room(growth, shard.n_rows, n_affordable, most_parts)

@@ -76,9 +76,11 @@ class Slab(NamedTuple):
     group_starts: Array  # of its own groups
 
 
-def add_four(packed: Array, rows: Array, offset: int, first_lane: int, value: int) -> None:
-    for lane in range(first_lane, first_lane + 4):
+def add_lanes(packed: Array, rows: Array, offset: int, width: int, value: int) -> None:
+    for lane in range(GROUP):  # a fixed length unrolls
         packed[rows[offset + lane] * GROUP + lane] += value
+        if lane + 1 == width:
+            break
 
 
 def _fetch(slab: Slab, entries: Array, first: int, stop: int) -> None:
@@ -101,10 +103,7 @@ def _add_packed(
         _fetch(slab, coming, first, first + n_fetched)
         for index in range(start, min(start + RUN_ROWS, len(values))):
             prefetch(rows, offsets[index + LOOKAHEAD])
-            offset, value = offsets[index], values[index]
-            add_four(cells, rows, offset, 0, value)
-            if slab.width - group * GROUP > 4:
-                add_four(cells, rows, offset, 4, value)
+            add_lanes(cells, rows, offsets[index], slab.width - group * GROUP, values[index])
 
 
 def _pack_block(entries: Array, coming: Array, slab: Slab, scratch: Scratch) -> bool:
@@ -135,13 +134,13 @@ def _add_pairs(rows: Array, block: Array, count: int, width: int, cells: Array) 
         prefetch(rows, block[0, index + LOOKAHEAD])
         offset, gradient, hessian = block[0, index], block[1, 2 * index], block[1, 2 * index + 1]
         word = load_as(rows, offset, np.int64)
-        for lane in range(4):
-            add_pair(cells, (word >> bits * lane & mask) * LINE + 2 * lane, gradient, hessian)
-        if width > 4:
-            word = word >> 32 if bits == 8 else load_as(rows, offset + 4, np.int64)
-            for lane in range(4):
-                cell = (word >> bits * lane & mask) * LINE + 2 * lane + GROUP
-                add_pair(cells, cell, gradient, hessian)
+        for lane in range(GROUP):
+            if bits * lane == 64:
+                word = load_as(rows, offset + lane, np.int64)
+            line = word >> bits * lane % 64 & mask
+            add_pair(cells, line * LINE + 2 * lane, gradient, hessian)
+            if lane + 1 == width:
+                break
 
 
 def _list_units(

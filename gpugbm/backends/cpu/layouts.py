@@ -23,7 +23,7 @@ from gpugbm.maths.splits import Split
 from gpugbm.tables.bins import Bins, DenseBins, Features, SparseBins, group_starts
 
 # A thin node's cell takes as long as so many cells of a histogram.
-THIN_COST = 4
+THIN_COST = 6
 MOST_THIN_CELLS = 2**20
 PART_COST = 16
 LEAST_PART_ROWS = 1024

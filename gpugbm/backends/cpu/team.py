@@ -164,14 +164,15 @@ class Program:
             for step in steps
         ]
         table = np.array([*rows, (0, 0, 0, 0)], np.int64)
-        self._tasks = table[:, 3].copy() if tasks is None else tasks
-        self._position = np.zeros(1, np.int64)
-        script = Script(table[:-1, :3].copy(), self._tasks, self._position, team.size)
-        self._follow = Bound(_follow, team.board, script)
+        tasks = table[:, 3].copy() if tasks is None else tasks
+        script = Script(table[:-1, :3].copy(), tasks, np.zeros(1, np.int64), team.size)
+        # Python reads a memoryview's numbers several times as fast as an array's.
+        self._tasks, self._position = script.tasks.data, script.position.data
+        self._follow = Bound(_follow, team.words, script)
         self._longest_seconds: dict[int, float] = {}  # by the step that a stretch starts at
 
     def _lead(self, step: int) -> None:
-        self._team.lead(self._follow, self._steps, int(self._tasks[step]))
+        self._team.lead(self._follow, self._steps, self._tasks[step])
 
     def _lead_interruptibly(self, step: int) -> None:
         longest, start = self._longest_seconds.get(step), time.perf_counter()
@@ -191,15 +192,16 @@ class Program:
                 position[0] += 1
             else:
                 lead(step)
-            step = position.item()
+            step = position[0]
 
 
 class Team:
     def __init__(self, size: int, work: int = 0) -> None:
         """`work` is about how many cells one round, or one prediction, visits."""
         self.size, self.has_large_job = size, work >= LARGE_WORK * size
-        self.board = aligned_empty((UNCLAIMED + size * LINE_WORDS,), np.int64)
-        self.board.fill(0)
+        self.words = aligned_empty((UNCLAIMED + size * LINE_WORDS,), np.int64)
+        self.words.fill(0)
+        self.board = self.words.data
         self._resting = list(range(1, size))
         self._workers: Workers | None = None
         self._serve: Bound | None = None
@@ -220,7 +222,9 @@ class Team:
 
     def _help(self, serve: Bound, worker: int) -> None:
         serve(0, worker)
-        while self.board[UNCLAIMED:].max() > 0:  # posted while this thread waited for the GIL
+        while (
+            max(self.board[UNCLAIMED::LINE_WORDS]) > 0
+        ):  # posted while this thread waited for the GIL
             serve(0, worker)
         self._resting.append(worker)
         self._count_awake()
@@ -229,7 +233,7 @@ class Team:
         self.board[AWAKE] = self.size - 1 - len(self._resting)
 
     def _wake(self, n_tasks: int) -> None:
-        self._serve = self._serve or Bound(_serve, self.board)
+        self._serve = self._serve or Bound(_serve, self.words)
         for _ in range(min(len(self._resting), n_tasks - 1)):
             self._submit(self._help, self._serve, self._resting.pop())
         self._count_awake()

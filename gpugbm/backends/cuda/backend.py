@@ -55,6 +55,7 @@ def _widen(_: int, row: int, matrix: Matrix, out: Array) -> None:
 class CudaBackend:
     xp: ModuleType = cupy
     grows_by_levels = True
+    leaf_type: type = np.int32
     turn_rows = math.inf
     batch_rows = 2**18
     shared_bytes = Launch.SHARED_LIMIT
