@@ -18,7 +18,7 @@ from gpugbm.tables.matrix import first_not_below
 def _bin_split(
     _: int, index: int, nodes: tuple[Array, ...], starts: Array, bounds: Array, out: Array
 ) -> None:
-    """The way back from what `History.forest` makes of a split."""
+    """The way back from what `History` makes of a split."""
     left, features, thresholds, missing_left, right_categories = nodes
     feature = features[index]
     own = bounds[starts[feature] : starts[feature + 1]]

@@ -101,7 +101,9 @@ class Trainer:
             self._rounds = backend.xp.zeros(data.n_members, np.int64)
         deriving = self._deriving(parameters, examples, gradients, sketch)
         grown, valued, growing = self._growing(parameters, gradients, sketch)
-        self._history = History(backend, len(self._rounds), grown.nodes.shape[1], width)
+        self._history = History(
+            backend, data.features, len(self._rounds), grown.nodes.shape[1], width
+        )
         self._resume(examples)
 
         self.compute_gradients = backend.chain(deriving)
@@ -191,5 +193,5 @@ class Trainer:
 
     def forest(self) -> Forest:
         """The rounds so far, and any that are yet to be replayed."""
-        grown = self._history.forest(self._base_scores * self._data.n_members, self._data.features)
+        grown = self._history.forest(self._base_scores * self._data.n_members)
         return joined([one for one in (self._done, grown) if one is not None])

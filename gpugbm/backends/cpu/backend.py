@@ -34,9 +34,7 @@ from gpugbm.tables.matrix import Table, is_sparse, matrix_of, sparse_matrix_of
 
 LEAST_EACH_BLOCK = 1024
 TURN_ROWS = 2**14
-WORK_PER_THREAD = (
-    110_000  # cell visits; with fewer, a thread past the second costs more than it saves
-)
+WORK_PER_THREAD = 110_000  # cell visits; with fewer, a thread costs more than it saves
 
 
 @interleaved
@@ -57,14 +55,14 @@ class CpuBackend:
     xp: ModuleType = np
     grows_by_levels = False
     leaf_type: type = np.int64  # in the place of the row's entry, which the same thread writes
-    sample_batch_keys = 2**19
     shared_bytes = 0
 
     def __init__(self, n_jobs: int | None, work: int) -> None:
         """`work` is about how many cells one round, or one prediction, visits."""
-        useful = max(work // WORK_PER_THREAD, 2 * (3 * work >= WORK_PER_THREAD))
+        useful = work // WORK_PER_THREAD
         self.team = Team(min(thread_count(n_jobs), useful) if useful > 1 else 1, work)
         self.turn_rows: float = TURN_ROWS * (1 if self.team.size == 1 else 3 * self.team.size)
+        self.sample_batch_keys = 2**17 * max(self.team.size, 2)
         self.batch_rows = 16 * TILE_ROWS * self.team.size
 
     @property

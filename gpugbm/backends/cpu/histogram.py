@@ -89,7 +89,7 @@ def _fetch(slab: Slab, entries: Array, first: int, stop: int) -> None:
 
 
 def _add_packed(
-    slab: Slab, group: int, offsets: Array, values: Array, coming: Array, packed: Array
+    slab: Slab, group: int, width: int, offsets: Array, values: Array, coming: Array, packed: Array
 ) -> None:
     """Add some rows to one group, whose 16 KiB leave half of a small L1 for the rows.
 
@@ -103,7 +103,7 @@ def _add_packed(
         _fetch(slab, coming, first, first + n_fetched)
         for index in range(start, min(start + RUN_ROWS, len(values))):
             prefetch(rows, offsets[index + LOOKAHEAD])
-            add_lanes(cells, rows, offsets[index], slab.width - group * GROUP, values[index])
+            add_lanes(cells, rows, offsets[index], width, values[index])
 
 
 def _pack_block(entries: Array, coming: Array, slab: Slab, scratch: Scratch) -> bool:
@@ -116,7 +116,11 @@ def _pack_block(entries: Array, coming: Array, slab: Slab, scratch: Scratch) -> 
         values[index] = select(is_wide(entry), 0, (units.gradient << 32) + units.hessian)
         any_wide |= int(is_wide(entry))
     for group in range(len(slab.group_starts) - 1):
-        _add_packed(slab, group, offsets, values, coming, scratch.packed)
+        width = slab.width - group * GROUP
+        if width >= GROUP:  # a constant, which leaves the loop with no test
+            _add_packed(slab, group, GROUP, offsets, values, coming, scratch.packed)
+        else:
+            _add_packed(slab, group, width, offsets, values, coming, scratch.packed)
     return any_wide != 0
 
 
@@ -168,13 +172,12 @@ def _add_block(
     for index in range(2 * len(entries) if sign < 0 else 0):
         block[1, index] = -block[1, index]
     for group in range(len(slab.group_starts) - 1):
-        _add_pairs(
-            slab.rows[group * GROUP : len(slab.rows)],
-            block,
-            len(entries),
-            slab.width - group * GROUP,
-            group_cells(slab.group_starts, out, group, group + 1),
-        )
+        rows, width = slab.rows[group * GROUP : len(slab.rows)], slab.width - group * GROUP
+        cells = group_cells(slab.group_starts, out, group, group + 1)
+        if width >= GROUP:
+            _add_pairs(rows, block, len(entries), GROUP, cells)
+        else:
+            _add_pairs(rows, block, len(entries), width, cells)
 
 
 def _wide_entries(entries: Array, out: Array) -> Array:

@@ -12,7 +12,6 @@ from gpugbm.backends.trees import ByNode
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import atomic_add
 from gpugbm.maths.splits import Node
-from gpugbm.tables.bins import Bins
 
 BLOCK_ROWS = 8192
 LOOKAHEAD = 64
@@ -40,24 +39,25 @@ def partition(entries: Array, router: Any, is_far: bool, out: Array) -> int:
     return left
 
 
-def partition_node(entries: Array, bins: Bins, node: Node, n_rows: int, out: Array) -> int:
+def partition_node(entries: Array, router: ByNode, is_far: bool, out: Array) -> int:
     """The mask changes nothing, but shows the compiler that the second loop has no set to test."""
+    bins, node = router
     if node.rule < 0:
-        return partition(entries, ByNode(bins, node), n_rows > NEAR_ROWS, out)
+        return partition(entries, router, is_far, out)
     ranged = Node(node.left, node.feature, node.rule & 0xFFFFFFFF)
-    return partition(entries, ByNode(bins, ranged), n_rows > NEAR_ROWS, out)
+    return partition(entries, ByNode(bins, ranged), is_far, out)
 
 
 def partition_shared(
-    entries: Array, router: Any, cursors: Array, scratch: Array, out: Array
+    entries: Array, way: Any, router: Any, cursors: Array, scratch: Array, out: Array
 ) -> None:
     """Partition some of a node's entries while other threads do the rest.
 
-    `cursors` holds the ends of the part of `out` that is still unfilled.
+    `way` is `partition` or `partition_node`. `cursors` has the ends of what `out` still lacks.
     """
     for start in range(0, len(entries), BLOCK_ROWS):
         count = min(BLOCK_ROWS, len(entries) - start)
-        n_left = partition(entries[start : start + count], router, len(out) > NEAR_ROWS, scratch)
+        n_left = way(entries[start : start + count], router, len(out) > NEAR_ROWS, scratch)
         front = atomic_add(cursors, 0, n_left)
         back = atomic_add(cursors, 1, n_left - count) - count
         for index in range(n_left):
@@ -71,4 +71,4 @@ def drop_idle(task: int, worker: int, gradients: Gradients, n_parts: int, scratc
     source, target = gradients.entries[1, output], gradients.entries[0, output]
     start, stop = share(len(source), part, n_parts)
     cursors = gradients.cursors[output]
-    partition_shared(source[start:stop], IdleLast(0), cursors, scratch[worker], target)
+    partition_shared(source[start:stop], partition, IdleLast(0), cursors, scratch[worker], target)

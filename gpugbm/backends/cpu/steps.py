@@ -2,7 +2,7 @@
 
 from gpugbm.backends.cpu.bins import Groups
 from gpugbm.backends.cpu.layouts import slab_from
-from gpugbm.backends.cpu.partition import partition_shared
+from gpugbm.backends.cpu.partition import partition_node, partition_shared
 from gpugbm.backends.cpu.schedule import (
     N_OPENING,
     N_PIECES,
@@ -40,7 +40,7 @@ def partition_piece(
     start, stop = share(len(entries), piece, n_pieces)
     router = ByNode(shop.layout.bins, shop.growth.trees.nodes[parent.output, parent.node])
     out = gradients.entries[(parent.depth + 1) & 1, parent.output]
-    partition_shared(entries[start:stop], router, cursors, scratch[worker], out)
+    partition_shared(entries[start:stop], partition_node, router, cursors, scratch[worker], out)
 
 
 def _run_of(shop: Workshop, run: int, n_runs: int) -> Groups:

@@ -6,12 +6,12 @@ from gpugbm.backends.cpu.bins import Groups
 from gpugbm.backends.cpu.counts import add_counts, group_counts
 from gpugbm.backends.cpu.histogram import Scratch, add_cells, group_cells
 from gpugbm.backends.cpu.layouts import Layout, slab_from
-from gpugbm.backends.cpu.partition import partition_node
+from gpugbm.backends.cpu.partition import NEAR_ROWS, partition_node
 from gpugbm.backends.cpu.split import Search, best_split, node_total
 from gpugbm.backends.cpu.thin import Sheet, list_rows, sheet_of
 from gpugbm.backends.gradients import Gradients
 from gpugbm.backends.protocol import Growth
-from gpugbm.backends.trees import Trees, apply_split
+from gpugbm.backends.trees import ByNode, Trees, apply_split
 from gpugbm.compiler.arguments import Array
 from gpugbm.compiler.primitives import to_float
 from gpugbm.maths.candidates import Salts
@@ -96,8 +96,8 @@ def partition_branch(shop: Workshop, parent: Branch) -> int:
     gradients, node = shop.growth.gradients, shop.growth.trees.nodes[parent.output, parent.node]
     source = entries_of(gradients, parent, parent.depth)
     target = entries_of(gradients, parent, parent.depth + 1)
-    n_rows = gradients.entries.shape[2]
-    return parent.begin + partition_node(source, shop.layout.bins, node, n_rows, target)
+    router, is_far = ByNode(shop.layout.bins, node), gradients.entries.shape[2] > NEAR_ROWS
+    return parent.begin + partition_node(source, router, is_far, target)
 
 
 def build_slab(
