@@ -1,5 +1,6 @@
 """The CPU's shortcuts leave every model as it was."""
 
+import itertools
 import math
 
 import numpy as np
@@ -10,13 +11,13 @@ from gpugbm import Dataset
 from gpugbm.backends import trainer
 from gpugbm.backends.cpu import backend, layouts, split
 from gpugbm.backends.cpu.ceilings import fill_ceilings, gauge_of, lane_of, set_ceiling
-from gpugbm.backends.cpu.ranks import rank_keys, search_trees, unsigned
+from gpugbm.backends.cpu.ranks import make_guides, rank_values
 from gpugbm.backends.cpu.samples import sort_sample
 from gpugbm.backends.cpu.team import Bound, Team
 from gpugbm.maths.candidates import Candidates
 from gpugbm.maths.categories import category_split
 from gpugbm.maths.fixed_point import Scales, Sums
-from gpugbm.maths.keys import HIGHEST_KEY, MISSING_KEY, keys_of
+from gpugbm.maths.keys import INFINITY_KEY, MISSING_KEY, keys_of
 from gpugbm.maths.rules import FreeJudge
 from tests.checks import variant
 from tests.fits import assert_same_fit, fitted, make_fit
@@ -81,20 +82,31 @@ def test_no_set_is_above_its_ceiling():
         assert not out[0] < out[1]
 
 
-def _rank(task, worker, tree, keys, places, out):
-    rank_keys(tree, keys, places, out)
+def _rank(task, worker, guides, words, ranks, out):
+    rank_values(guides, 0, words, ranks, out)
 
 
 @pytest.mark.parametrize("room", [256, 768])
-def test_keys_are_ranked_as_a_binary_search_ranks_them(room):
+def test_values_are_ranked_as_a_binary_search_ranks_them(room):
     random = np.random.default_rng(0)
-    for count in (0, 1, 2, 3, 4, 127, 128, room - 1):
-        bounds = np.full((1, room), HIGHEST_KEY)
-        bounds[0, :count] = np.sort(random.integers(-(2**62), 2**62, count))
-        keys = np.concatenate([bounds[0] - 1, bounds[0], [MISSING_KEY, 0], bounds[0, :count] + 1])
-        places, out = np.empty((2, len(keys)), np.int32)
-        Bound(_rank, search_trees(bounds, HIGHEST_KEY)[0], unsigned(keys), places, out)()
-        assert_array_equal(out, np.searchsorted(bounds[0], keys))
+    extremes = [-math.inf, -1.7e308, -5e-324, -0.0, 0.0, 5e-324, 1.7e308, math.inf]
+    kinds = [
+        random.normal(size=room),
+        random.normal(size=room) ** 9,
+        np.exp(random.uniform(-700, 700, room)) * random.choice([-1, 1], room),
+        1e15 + np.arange(room) / 8,
+        np.arange(room) * 5e-324,
+        np.concatenate([extremes, random.normal(size=room)]),
+    ]
+    for kind, count in itertools.product(kinds, (0, 1, 2, 3, 4, 8, 128, room - 2)):
+        own, bounds = np.unique(kind[:count]), np.full((1, room), INFINITY_KEY)
+        bounds[0, : len(own) + 1] = MISSING_KEY, *keys_of(own)
+        near = [np.nextafter(own, -math.inf), own, np.nextafter(own, math.inf)]
+        values = np.concatenate([[math.nan], *near, extremes, kind])
+        expected = [0, *np.searchsorted(bounds[0], keys_of(values[1:]))]
+        ranks, out = np.empty((2, len(values)), np.int32)
+        Bound(_rank, make_guides(Team(1), bounds), values.view(np.int64), ranks, out)()
+        assert_array_equal(out, expected)
 
 
 def test_a_sample_is_sorted_whether_or_not_it_fits_float32():

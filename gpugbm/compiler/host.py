@@ -16,6 +16,8 @@ from gpugbm.compiler.cache import compiled, compiler_lock
 # ctypes releases the GIL for the length of a call.
 _PROTOTYPE = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
 
+_INTERLEAVED_VECTORS = 4
+
 
 class HostKernel(NamedTuple):
     address: int
@@ -48,14 +50,14 @@ def _machine() -> llvm.TargetMachine:
 
 def interleaved(kernel: Callable[..., None]) -> Callable[..., None]:
     """Marks a kernel whose loops are long chains of arithmetic, to take several vectors at once."""
-    vars(kernel)["interleave"] = 2
+    vars(kernel)["is_interleaved"] = True
     return kernel
 
 
-def _with_interleaving(source: str, count: int) -> str:
+def _with_interleaving(source: str) -> str:
     """A loop's hint is on the branch that repeats it, and means nothing on any other."""
     hinted = re.sub(r"(?m)^(  br label [^\s,]+)$", r"\1, !llvm.loop !1000000", source)
-    hint = f'!{{!"llvm.loop.interleave.count", i32 {count}}}'
+    hint = f'!{{!"llvm.loop.interleave.count", i32 {_INTERLEAVED_VECTORS}}}'
     return f"{hinted}\n!1000000 = distinct !{{!1000000, {hint}}}"
 
 
@@ -77,9 +79,7 @@ def host_module(function: Callable[..., Any], kinds: tuple[Any, ...], name: str)
             {body.call()}
             ret void
         }}"""
-    source = body.source
-    if count := vars(function).get("interleave"):
-        source = _with_interleaving(source, count)
+    source = _with_interleaving(body.source) if "is_interleaved" in vars(function) else body.source
     return frontend.optimise([source, entry], name, _machine())
 
 

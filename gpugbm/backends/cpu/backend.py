@@ -10,7 +10,7 @@ from gpugbm.backends.binning import gather_resident_keys
 from gpugbm.backends.cpu import bins, gradients, leaves, partition, predict, sweep
 from gpugbm.backends.cpu.grow import grower
 from gpugbm.backends.cpu.layouts import Layout, make_layout
-from gpugbm.backends.cpu.ranks import search_trees
+from gpugbm.backends.cpu.ranks import make_guides
 from gpugbm.backends.cpu.samples import sort_sample
 from gpugbm.backends.cpu.sweep_plan import sweep_plan
 from gpugbm.backends.cpu.team import Program, Team, thread_count
@@ -27,7 +27,6 @@ from gpugbm.backends.trees import Trees
 from gpugbm.compiler.arguments import Array, Records
 from gpugbm.compiler.host import interleaved
 from gpugbm.forest import Forest, Routes
-from gpugbm.maths.keys import INFINITY_KEY
 from gpugbm.objectives.objective import Objective, Summary
 from gpugbm.tables.bins import Bins, DenseBins, Features
 from gpugbm.tables.matrix import Table, is_sparse, matrix_of, sparse_matrix_of
@@ -127,10 +126,10 @@ class CpuBackend:
         n_tasks = blocks_for(len(kept_rows) or table.shape[0], bins.BLOCK_ROWS)
         matrix = matrix_of(table, self.to_device)
         scratch = bins.make_scratch(self.team.size)
-        trees = search_trees(work.edges.bounds, INFINITY_KEY)
+        guides = make_guides(self.team, work.edges.bounds)
         order = bins.feature_order(work.edges.n_bins)
         rows = matrix, kept_rows, first_row
-        self.team.launch(bins.bin_block, n_tasks, *rows, work, trees, order, scratch)()
+        self.team.launch(bins.bin_block, n_tasks, *rows, work, guides, order, scratch)()
 
     def differentiate(self, objective: Objective, examples: Examples, out: Gradients) -> Step:
         size, n_rows = out.derivatives.shape

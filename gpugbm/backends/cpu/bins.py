@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.cpu.ranks import as_unsigned_keys, rank_keys, unsigned
+from gpugbm.backends.cpu.ranks import Guides, rank_values
 from gpugbm.backends.protocol import BinningPass
 from gpugbm.compiler.arguments import Array, aligned_empty
 from gpugbm.compiler.primitives import float_bits
@@ -53,20 +53,19 @@ def slab_rows(bins: DenseBins, slab: int) -> tuple[Array, int]:
     return bins.rows[slab * SLAB * n_rows : (slab * SLAB + pitch) * n_rows], pitch
 
 
-def _read_keys(cells: Column, kept_rows: Array, first: int, keys: Array) -> None:
+def _read_rows(cells: Column, kept_rows: Array, first: int, out: Array) -> None:
     if len(kept_rows):
-        for index in range(len(keys)):
-            keys[index] = float_bits(cells.at(kept_rows[first + index]))
+        for index in range(len(out)):
+            out[index] = float_bits(cells.at(kept_rows[first + index]))
     else:
-        read_bits(cells, first, keys)
-    as_unsigned_keys(keys)
+        read_bits(cells, first, out)
 
 
 def _note_new_keys(keys: Array, column: int, work: BinningPass, bins: Array) -> None:
     values = work.edges.values[column]
     for index in range(len(bins)):
-        if unsigned(keys[index]) != values[bins[index]]:
-            note_unseen(work.unseen[column], unsigned(keys[index]))
+        if keys[index] != values[bins[index]]:
+            note_unseen(work.unseen[column], keys[index])
 
 
 def _copy_to_rows(bins: DenseBins, order: Array, group: int, start: int, stop: int) -> None:
@@ -90,11 +89,10 @@ def bin_block(
     kept_rows: Array,
     first_row: int,
     work: BinningPass,
-    trees: Array,
+    guides: Guides,
     order: Array,
     scratch: tuple[Array, Array],
 ) -> None:
-    """`trees` are the `search_trees` of the edges."""
     n_features, n_rows = len(work.bins.columns), len(kept_rows) if len(kept_rows) else matrix.n_rows
     start, stop = first_row + task * BLOCK_ROWS, first_row + min((task + 1) * BLOCK_ROWS, n_rows)
     keys, places = scratch[0][worker][0 : stop - start], scratch[1][worker]
@@ -103,9 +101,9 @@ def bin_block(
         for column in range(first, end):
             if work.pending[column]:
                 changed = True
-                _read_keys(matrix.column(column), kept_rows, start - first_row, keys)
+                _read_rows(matrix.column(column), kept_rows, start - first_row, keys)
                 out = work.bins.columns[column][start:stop]
-                rank_keys(trees[column], keys, places, out)
+                rank_values(guides, column, keys, places, out)
                 if len(work.unseen) and work.edges.exact[column]:
                     _note_new_keys(keys, column, work, out)
         if changed:

@@ -1,73 +1,97 @@
-"""Counting how many of some sorted bounds lie below each of many keys, on the CPU.
+"""Counting how many of some sorted bounds lie below each of many values, on the CPU.
 
-The bounds are laid out as a binary tree, from the end of a row: the root is at -1, and the children
-of place i are at 2i and 2i - 1. A step down is then a doubling and the borrow of a comparison.
-All the keys go down a few levels at a time, so that their loads overlap.
+Values are spread over *cells* by a rising function, as the bounds were. A table says how many
+bounds lie in earlier cells, and a binary search of a step or two passes those in a value's own.
 """
 
-from functools import cache
+from typing import NamedTuple
 
 import numpy as np
-from numpy import uint64
 
-from gpugbm.compiler.arguments import Array
-from gpugbm.compiler.primitives import bits_float
-from gpugbm.maths.keys import LOWEST_KEY, MISSING_KEY, key_of
+from gpugbm.backends.cpu.team import Team
+from gpugbm.compiler.arguments import Array, Records
+from gpugbm.compiler.primitives import bits_float, select, to_float
+from gpugbm.maths.elementary import clamp, nearest_integer
+from gpugbm.maths.keys import HIGHEST_KEY, INFINITY_KEY, MISSING_KEY, key_of, value_of
+from gpugbm.tables.matrix import first_not_below
 
-LEAP = 2  # levels
-
-
-@cache
-def _tree_order(depth: int) -> np.ndarray:
-    steps = [2**height for height in range(depth, 0, -1)]
-    return np.concatenate([[0], *(np.arange(step // 2 - 1, 2**depth, step) for step in steps)])[
-        ::-1
-    ]
+CELLS_PER_BOUND = 4
+LARGE = 1e300
 
 
-def search_trees(bounds: np.ndarray, padding: int) -> np.ndarray:
-    """For rows that end in `padding`, which no key is above.
-
-    A tree's last word is the place to start at, so that few bounds take few steps.
-    """
-    depth = (bounds.shape[1] - 1).bit_length()
-    trees = bounds.take(_tree_order(depth), axis=1, mode="clip")
-    trees ^= LOWEST_KEY
-    levels = np.frexp((bounds < padding).sum(axis=1))[1]
-    trees[:, -1] = -(2**depth >> levels)
-    return trees
+class Spread(NamedTuple):
+    centre: float
+    width: float
+    half_cells: float
+    first_step: int  # of the search within the fullest cell
 
 
-def unsigned(key: int) -> int:
-    """In the same order, as an unsigned word; and back."""
-    return key ^ LOWEST_KEY
+class Guides(NamedTuple):
+    """For each column."""
+
+    bounds: Array  # keys: the missing one, then rising ones, and as many again of the highest
+    earlier: Array  # uint16, by cell
+    spreads: Array
 
 
-def as_unsigned_keys(words: Array) -> None:
-    """From the bits of floats."""
+def _cell_of(value: float, spread: Spread) -> int:
+    """0 for NaN. Every operation keeps the order of values, however it rounds."""
+    distance = value - spread.centre
+    away = spread.half_cells * (1.0 - spread.width / (abs(distance) + spread.width))
+    cell = 1.0 + spread.half_cells + select(distance < 0.0, -away, away)
+    return nearest_integer(select(cell > 0.0, cell, 0.0))
+
+
+def _make_guide(column: int, worker: int, guides: Guides) -> None:
+    bounds, earlier = guides.bounds[column], guides.earlier[column]
+    count = first_not_below(bounds, INFINITY_KEY, 1, len(bounds))
+    low = clamp(value_of(bounds[1 + count // 4]), LARGE)
+    high = clamp(value_of(bounds[max(3 * count // 4, 1)]), LARGE)
+    half_cells = min(CELLS_PER_BOUND * count, len(earlier) - 2) // 2
+    spread = Spread(0.5 * low + 0.5 * high, max(high - low, 1 / LARGE), to_float(half_cells), 0)
+    earlier[0], cell, fullest = 0, 1, 0
+    for index in range(1, count + 1):
+        own = _cell_of(value_of(bounds[index]), spread) if index < count else 2 * half_cells + 1
+        while cell <= own:
+            earlier[cell], cell = index, cell + 1
+        fullest = max(fullest, min(index + 1, count) - earlier[own])
+    step = 1
+    while 2 * step <= fullest:
+        step *= 2
+    guides.spreads[column] = Spread(spread.centre, spread.width, spread.half_cells, step)
+
+
+def make_guides(team: Team, bounds: np.ndarray) -> Guides:
+    n_columns, room = bounds.shape
+    guides = Guides(
+        np.hstack([bounds, np.full(bounds.shape, HIGHEST_KEY)]),
+        np.empty((n_columns, CELLS_PER_BOUND * room + 2), np.uint16),
+        Records.empty(np, Spread, n_columns),
+    )
+    team.launch(_make_guide, n_columns, guides)()
+    return guides
+
+
+def _advanced(bounds: Array, rank: int, key: int, step: int) -> int:
+    return rank + step * int(bounds[rank + step - 1] < key)
+
+
+def rank_values(guides: Guides, column: int, words: Array, ranks: Array, out: Array) -> None:
+    """`words` are floats' bits, and become their keys. `ranks` is room for as many int32."""
+    bounds, earlier, spread = guides.bounds[column], guides.earlier[column], guides.spreads[column]
     for index in range(len(words)):
-        words[index] = unsigned(key_of(bits_float(words[index]), MISSING_KEY))
-
-
-def _descend(end: Array, keys: Array, n_levels: int, places: Array) -> None:
-    for index in range(len(keys)):
-        place, key = places[index], uint64(keys[index])
-        for _ in range(n_levels):
-            place = 2 * place - int(uint64(end[place]) < key)
-        places[index] = place
-
-
-def rank_keys(tree: Array, keys: Array, places: Array, out: Array) -> None:
-    """Set `out` for each of the `unsigned` keys. `places` is room for as many int32."""
-    end, lowest = tree[len(tree) - 1 : len(tree)], -len(tree)
-    level = end[0]
-    for index in range(len(keys)):
-        places[index] = level
-    while level << LEAP >= lowest:
-        _descend(end, keys, LEAP, places)
-        level <<= LEAP
-    while level > lowest:
-        _descend(end, keys, 1, places)
-        level <<= 1
-    for index in range(len(keys)):
-        out[index] = lowest - places[index]
+        value = bits_float(words[index])
+        ranks[index], words[index] = _cell_of(value, spread), key_of(value, MISSING_KEY)
+    step = spread.first_step
+    if step == 1:
+        for index in range(len(words)):
+            out[index] = _advanced(bounds, earlier[ranks[index]], words[index], 1)
+        return
+    for index in range(len(words)):
+        ranks[index] = _advanced(bounds, earlier[ranks[index]], words[index], step)
+    while step > 2:
+        step >>= 1
+        for index in range(len(words)):
+            ranks[index] = _advanced(bounds, ranks[index], words[index], step)
+    for index in range(len(words)):
+        out[index] = _advanced(bounds, ranks[index], words[index], 1)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import int8
 
-from gpugbm.backends.cpu.ranks import as_unsigned_keys, rank_keys
+from gpugbm.backends.cpu.ranks import rank_values
 from gpugbm.backends.cpu.sweep_plan import (
     MERGED_PLANES,
     PLACES,
@@ -81,9 +81,8 @@ def _fill_planes(
         plane, out = plan.planes[index], planes[plan.planes[index].number]
         column = matrix.column(plane.column)
         read_bits(column, start, keys)
-        if index < len(plan.trees):
-            as_unsigned_keys(keys)
-            rank_keys(plan.trees[index], keys, spare, out)
+        if index < len(plan.guides.bounds):
+            rank_values(plan.guides, index, keys, spare, out)
         else:
             _spread_codes(keys, planes[plane.number : len(planes)])
 

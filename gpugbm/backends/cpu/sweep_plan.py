@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.cpu.ranks import search_trees
-from gpugbm.backends.cpu.team import Bound
+from gpugbm.backends.cpu.ranks import Guides, make_guides
+from gpugbm.backends.cpu.team import Bound, Team
 from gpugbm.compiler.arguments import Array, Byte, Int32, Records, SignedByte
 from gpugbm.forest import LEAF, Forest
 from gpugbm.maths.keys import HIGHEST_KEY, MISSING_KEY, keys_of
@@ -61,7 +61,7 @@ class Pass(NamedTuple):
 class SweepPlan(NamedTuple):
     planes: Array  # those of ranks, and then those of codes
     n_planes: int
-    trees: Array  # the `search_trees` of each plane of ranks
+    guides: Guides  # of the planes of ranks
     tests: Array  # by node
     passes: Array  # a tree's start at half of its root's number
     nodes: Array  # int32: the node at each place. A tree's start at its root's number.
@@ -162,7 +162,7 @@ def sweep_plan(forest: Forest) -> SweepPlan:
     plan = SweepPlan(
         planes,
         int(numbers[-1]),
-        search_trees(bounds, HIGHEST_KEY),
+        make_guides(Team(1), bounds),
         tests,
         Records.empty(np, Pass, n_nodes // 2 + 1),
         np.empty(n_nodes, np.int32),
