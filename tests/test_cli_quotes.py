@@ -1,4 +1,4 @@
-"""A stray quote never costs rows in silence, and proper quotes are never refused."""
+"""Stray quotes that swallow rows are refused, and texts of several lines are kept."""
 
 import csv
 
@@ -47,3 +47,17 @@ def test_texts_of_several_lines_are_kept(tmp_path, monkeypatch, line_end, width)
             row[1:2] if width == 1 else row for row in rows
         )
     assert _count_rows(path) == 40
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        [1, 2, 3, "1 Mill Lane, Leeds, Yorks, UK\nAnn, Bob, Cy, Di", 5, 6, 7],
+        [1, "Flat 2, Rose House\n7, Mill Lane, Otley\nLeeds, Yorks, UK\nEarth, Sol", 3],
+        ["\n".join(["Well, hello"] * 6 + ["bye"]), 1],
+    ],
+)
+def test_a_text_whose_commas_fit_the_columns_is_kept(tmp_path, row):
+    with open(path := tmp_path / "rows.csv", "w", newline="") as file:
+        csv.writer(file).writerows([list("cdefghi")[: len(row)], range(len(row)), row, row])
+    assert _count_rows(path) == 3

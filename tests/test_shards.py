@@ -64,6 +64,10 @@ def test_pools_too_small_for_a_level(device, monkeypatch, name):
     check_on_crew(make_fit(name, 200, n_estimators=1), *TWO_WORKERS, device)
 
 
+def test_workers_of_unequal_size_keep_the_same_histograms():
+    check_on_crew(make_fit("plain", 50_000, max_leaves=63, max_depth=0), *FOUR_WORKERS)
+
+
 def test_a_value_that_only_one_worker_has_gets_its_bin():
     fit = make_fit("plain", 200_000, max_depth=1, n_estimators=1)
     flag = np.zeros((200_000, 1))

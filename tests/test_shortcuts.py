@@ -101,6 +101,8 @@ def test_values_are_ranked_as_a_binary_search_ranks_them(room):
     for kind, count in itertools.product(kinds, (0, 1, 2, 3, 4, 8, 128, room - 2)):
         own, bounds = np.unique(kind[:count]), np.full((1, room), INFINITY_KEY)
         bounds[0, : len(own) + 1] = MISSING_KEY, *keys_of(own)
+        if count % 2:  # as with categories, no bound is the missing key
+            bounds = np.append(bounds[:, 1:], [[INFINITY_KEY]], axis=1)
         near = [np.nextafter(own, -math.inf), own, np.nextafter(own, math.inf)]
         values = np.concatenate([[math.nan], *near, extremes, kind])
         expected = [0, *np.searchsorted(bounds[0], keys_of(values[1:]))]
@@ -131,7 +133,7 @@ def test_a_sample_is_sorted_whether_or_not_it_fits_float32():
         ("default classes", {}),
     ],
 )
-def test_outputs_in_turns_give_the_same_model(monkeypatch, name, parameters):
+def test_outputs_in_turns_give_the_same_model(monkeypatch, short_recipe, name, parameters):
     fit, real, sizes = make_fit(name, 300, **parameters), trainer.turn_size, []
     expected = fitted(fit, Dataset)
     monkeypatch.setattr(backend, "TURN_ROWS", 1)
@@ -140,6 +142,18 @@ def test_outputs_in_turns_give_the_same_model(monkeypatch, name, parameters):
     )
     assert_same_fit(expected, fitted(fit, Dataset))
     assert set(sizes) == {1}
+
+
+def test_watched_rows_take_only_the_first_members_trees(monkeypatch, short_recipe):
+    def reported():
+        seen = []
+        fit = make_fit("default classes", 300, callbacks=[lambda one: seen.append(repr(one))])
+        fitted(fit._replace(watches=True), Dataset)
+        return seen
+
+    expected = reported()
+    monkeypatch.setattr(backend, "TURN_ROWS", 1)
+    assert reported() == expected and "validation_0" in expected[0]
 
 
 @pytest.mark.parametrize("name", ["classes", "best first", "frame", "sparse"])

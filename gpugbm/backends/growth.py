@@ -34,7 +34,9 @@ def turn_size(backend: Backend, data: Binned, objective: Objective, n_outputs: i
     Only their rows need derivatives and entries, which are four fifths of an output's memory.
     """
     needs_all = objective.together or objective.survey or objective.leaf_quantiles
-    if not (needs_all or data.constraints.directions is not None) and data.shard.is_whole:
+    watches_one_member = data.watched and data.n_members > 1
+    is_free = data.constraints.directions is None
+    if is_free and data.shard.is_whole and not (needs_all or watches_one_member):
         for size in range(1, n_outputs + 1):
             if n_outputs % size == 0 and size * data.shard.n_rows >= backend.turn_rows:
                 return size

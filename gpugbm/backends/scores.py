@@ -33,9 +33,10 @@ def adding_step(backend: Backend, trees: Trees, scores: Array) -> Step:
 def scoring_steps(
     backend: Backend, trees: Trees, bins: Bins, features: Features, scores: Array
 ) -> list[Step]:
-    """Add trees to the scores of rows whose leaves are not known."""
-    shape = len(trees.sizes), scores.shape[1]
-    trees = trees._replace(leaf_of_row=backend.xp.empty(shape, backend.leaf_type))
+    """Add trees to the scores of rows whose leaves are not known. Of members, only the first's."""
+    amounts = trees.amounts[: len(scores)]
+    leaves = backend.xp.empty((len(amounts) // trees.width, scores.shape[1]), backend.leaf_type)
+    trees = trees._replace(amounts=amounts, leaf_of_row=leaves)
     return [
         backend.find_leaves(bins, features, trees),
         adding_step(backend, trees, scores),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import reduce
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,29 +12,37 @@ from gpugbm.cli.delimited import DelimitedFile
 
 LEAST_SEPARATORS = 6  # with fewer, a text's lines may fit the columns by chance
 _BREAK = "\r\n|\r|\n"
+_NUMBER = r" *[-+]?[\d.,]*\d([eE][-+]?\d+)? *"
+_GAP = r"(?i) *(na|nan|n/a|null)? *"
 
 
 def _never_closed(path: Path, place: str) -> ValueError:
     return ValueError(f"{path} has a quote {place} that is never closed")
 
 
-def _broken_fields(column: pa.Array) -> list[list[str]]:
-    """The lines of each field that has several."""
-    text = bytes(column.buffers()[2] or b"")
-    if b"\n" not in text and b"\r" not in text:
-        return []
-    fields = column.filter(pc.match_substring_regex(column, _BREAK))
-    return [re.split(_BREAK, field) for field in fields.to_pylist()]
+def _broken_rows(batch: pa.RecordBatch) -> list[list[str]]:
+    """Those with a line break in a field."""
+    texts = ((column, bytes(column.buffers()[2] or b"")) for column in batch.columns)
+    marks = [
+        pc.match_substring_regex(column, _BREAK)
+        for column, text in texts
+        if b"\n" in text or b"\r" in text
+    ]
+    rows = batch.filter(reduce(pc.or_kleene, marks)).to_pylist() if marks else []
+    return [[field or "" for field in row.values()] for row in rows]
 
 
-def _are_rows(lines: list[str], separator: str, position: int, width: int) -> bool:
-    """Whether a field's lines, with the fields around it, are each just as wide as the header."""
-    counts = [line.count(separator) for line in filter(None, lines[1:-1])]
-    counts += (
-        lines[0].count(separator) + position,
-        lines[-1].count(separator) + width - 1 - position,
-    )
-    return set(counts) == {width - 1} and (len(counts) - 1) * (width - 1) >= LEAST_SEPARATORS
+def _are_rows(fields: list[str], separator: str, width: int) -> bool:
+    """Whether, with no quotes, a row would be several of its width with numbers in like places."""
+    lines = re.split(_BREAK, separator.join(fields[:width]))
+    rows = [line.split(separator) for line in lines if line]
+    if {len(row) for row in rows} != {width} or (len(rows) - 1) * (width - 1) < LEAST_SEPARATORS:
+        return False
+    kinds = [
+        {bool(re.fullmatch(_NUMBER, cell)) for cell in cells if not re.fullmatch(_GAP, cell)}
+        for cells in zip(*rows, strict=True)
+    ]
+    return {True} in kinds and {True, False} not in kinds
 
 
 def whole_batches(
@@ -42,11 +51,11 @@ def whole_batches(
     """`file.batches`, with one field more than the header's `width`."""
     n_read = n_breaks = 0
     for batch in file.batches(separator, width + 1, n_rows):
-        for position, column in enumerate(batch.columns):
-            for lines in _broken_fields(column):
-                if _are_rows(lines, separator, position, width):
-                    raise _never_closed(path, f"before {lines[0][:60]!r}")
-                n_breaks += len(lines) - 1
+        for fields in _broken_rows(batch):
+            broken = [lines for field in fields if len(lines := re.split(_BREAK, field)) > 1]
+            if _are_rows(fields, separator, width):
+                raise _never_closed(path, f"before {broken[0][0][:60]!r}")
+            n_breaks += sum(len(lines) - 1 for lines in broken)
         n_read += len(batch)
         yield batch
     # DuckDB drops, with no error, an open quote's text that runs on into the file's last buffer.

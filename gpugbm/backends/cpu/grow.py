@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -83,11 +83,10 @@ def _shared_room(growth: Growth, n_rows: int, n_affordable: int, n_parts: int) -
     return Room(reserve + n_spare, 0, SHARED_WIDTH, -1, reserve)
 
 
-def _best_first_room(layout: Layout, growth: Growth, n_affordable: int, n_parts: int) -> Room:
+def _best_first_room(max_leaves: int, n_large: int, n_affordable: int, n_parts: int) -> Room:
     """A histogram of few rows is quicker to build again than to fetch from beyond the cache."""
-    n_large = growth.gradients.derivatives.shape[1] // part_rows(layout)
-    n_kept = LEAST_KEPT + max(n_large, growth.max_leaves // LEAVES_PER_KEPT)
-    n_kept = max(min(n_kept, growth.max_leaves, n_affordable - n_parts), 2)
+    n_kept = LEAST_KEPT + max(n_large, max_leaves // LEAVES_PER_KEPT)
+    n_kept = max(min(n_kept, max_leaves, n_affordable - n_parts), 2)
     return Room(n_parts + n_kept, 0, 1, 0, n_parts)
 
 
@@ -149,13 +148,19 @@ def _exchanges(
 
 
 def _choose_room(layout: Layout, growth: Growth, shard: Shard, division: Division) -> Room:
+    """It is the same at every worker, or they would open different nodes."""
     n_affordable = POOL_BYTES // (8 * LINE * int(layout.group_starts[-1]))
     most_parts = max(shard.crew.gather(division.n_parts))
     if growth.max_leaves:
-        return _best_first_room(layout, growth, n_affordable, most_parts)
+        n_large = max(shard.crew.gather(shard.n_own // part_rows(layout)))
+        return _best_first_room(growth.max_leaves, n_large, n_affordable, most_parts)
     if shard.is_whole:
         return _depth_first_room(division.n_threads, growth, n_affordable, most_parts)
     return _shared_room(growth, shard.n_rows, n_affordable, most_parts)
+
+
+def _unplanned() -> None:
+    raise AssertionError("the plan asks for a launch that was not compiled")
 
 
 def grower(team: Team, layout: Layout, growth: Growth, shard: Shard) -> Program:
@@ -168,8 +173,8 @@ def grower(team: Team, layout: Layout, growth: Growth, shard: Shard) -> Program:
             np.empty((room.n_slots, shop.pool.shape[1] // 2), np.int32), growth.least_rows
         )
     schedule = _make_schedule(layout, shard, room, division)
-    partitioning = building = searching = in_order([])
-    subtrees: Any = in_order([])
+    unplanned: Step = _unplanned
+    partitioning = building = searching = subtrees = unplanned
     if has_steps := room.n_alone < len(growth.trees.sizes):
         blocks = np.empty((team.size, partition.BLOCK_ROWS), np.int64)
         partitioning = team.launch(partition_piece, 0, shop, schedule, blocks)
@@ -179,14 +184,16 @@ def grower(team: Team, layout: Layout, growth: Growth, shard: Shard) -> Program:
     if room.height:
         stacks = Records.empty(np, Branch, team.size, room.height)
         splits = Records.empty(np, Split, team.size, 4)  # two in use, and a cache line apart
-        subtrees = team.launch(grow_subtree, 0, shop, tally, schedule.small, stacks, splits)
+        subtrees = launch = team.launch(
+            grow_subtree, 0, shop, tally, schedule.small, stacks, splits
+        )
         if has_steps:
-            subtrees.n_shares = 1  # the largest first
+            launch.n_shares = 1  # the largest first
     if growth.max_leaves:
         front = best_first.make_front(growth.max_leaves)
         planning = team.launch(best_first.plan, 1, growth, schedule, front)
     else:
         planning = team.launch(plan, 1, growth, schedule)
     leads, sums = _exchanges(shard, schedule, shop, tally)
-    steps = planning, partitioning, leads, building, sums, searching, subtrees
+    steps = planning, partitioning, leads, building, sums, searching, subtrees  # PLAN to SUBTREES
     return Program(team, steps, schedule.tasks)

@@ -29,7 +29,7 @@ class Spread(NamedTuple):
 class Guides(NamedTuple):
     """For each column."""
 
-    bounds: Array  # keys: the missing one, then rising ones, and as many again of the highest
+    bounds: Array  # rising keys, and as many again of the highest
     earlier: Array  # uint16, by cell
     spreads: Array
 
@@ -45,12 +45,13 @@ def _cell_of(value: float, spread: Spread) -> int:
 def _make_guide(column: int, worker: int, guides: Guides) -> None:
     bounds, earlier = guides.bounds[column], guides.earlier[column]
     count = first_not_below(bounds, INFINITY_KEY, 1, len(bounds))
+    first = int(bounds[0] == MISSING_KEY)  # categories have the code 0 there
     low = clamp(value_of(bounds[1 + count // 4]), LARGE)
     high = clamp(value_of(bounds[max(3 * count // 4, 1)]), LARGE)
     half_cells = min(CELLS_PER_BOUND * count, len(earlier) - 2) // 2
     spread = Spread(0.5 * low + 0.5 * high, max(high - low, 1 / LARGE), to_float(half_cells), 0)
     earlier[0], cell, fullest = 0, 1, 0
-    for index in range(1, count + 1):
+    for index in range(first, count + 1):
         own = _cell_of(value_of(bounds[index]), spread) if index < count else 2 * half_cells + 1
         while cell <= own:
             earlier[cell], cell = index, cell + 1

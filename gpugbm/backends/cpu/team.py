@@ -42,6 +42,7 @@ NAP_SECONDS = 2e-5
 
 LARGE_WORK = 2**24  # cell visits for each thread; with fewer, no launch lasts long
 LONG_SECONDS = 0.2
+STEPS_BETWEEN_SIGNALS = 128
 
 
 @cache
@@ -101,9 +102,11 @@ class Script(NamedTuple):
     n_threads: int
 
 
-def _follow(woken: int, _: int, board: Array, script: Script) -> None:
+def _follow(woken: int, worker: int, board: Array, script: Script) -> None:
     """Lead launches until the script ends or needs Python: for a step, for helpers or for a nap."""
-    while not (ordered_load(board, UNFINISHED) or ordered_load(board, CANCELLED)):
+    for _ in range(STEPS_BETWEEN_SIGNALS):
+        if ordered_load(board, UNFINISHED) or ordered_load(board, CANCELLED):
+            return
         step = script.position[0]
         n_tasks = script.tasks[step]
         if step == len(script.kernels):
@@ -168,11 +171,11 @@ class Program:
         script = Script(table[:-1, :3].copy(), tasks, np.zeros(1, np.int64), team.size)
         # Python reads a memoryview's numbers several times as fast as an array's.
         self._tasks, self._position = script.tasks.data, script.position.data
-        self._follow = Bound(_follow, team.words, script)
+        self._leader = Bound(_follow, team.words, script)
         self._longest_seconds: dict[int, float] = {}  # by the step that a stretch starts at
 
     def _lead(self, step: int) -> None:
-        self._team.lead(self._follow, self._steps, self._tasks[step])
+        self._team.lead(self._leader, self._steps, self._tasks[step])
 
     def _lead_interruptibly(self, step: int) -> None:
         longest, start = self._longest_seconds.get(step), time.perf_counter()
@@ -204,7 +207,7 @@ class Team:
         self.board = self.words.data
         self._resting = list(range(1, size))
         self._workers: Workers | None = None
-        self._serve: Bound | None = None
+        self._server: Bound | None = None
         self._in_use: object = None
 
     def close(self) -> None:
@@ -233,9 +236,9 @@ class Team:
         self.board[AWAKE] = self.size - 1 - len(self._resting)
 
     def _wake(self, n_tasks: int) -> None:
-        self._serve = self._serve or Bound(_serve, self.words)
+        self._server = self._server or Bound(_serve, self.words)
         for _ in range(min(len(self._resting), n_tasks - 1)):
-            self._submit(self._help, self._serve, self._resting.pop())
+            self._submit(self._help, self._server, self._resting.pop())
         self._count_awake()
 
     def lead(self, follow: Bound, steps: object, n_tasks: int) -> None:
@@ -247,8 +250,8 @@ class Team:
         turns = 0
         while self.board[UNFINISHED]:
             time.sleep(NAP_SECONDS)
-            if (turns := turns + 1) < LEADER_TURNS and self._serve:
-                self._serve()
+            if (turns := turns + 1) < LEADER_TURNS and self._server:
+                self._server()
         self._in_use = None
 
     def hand_over(self, function: Callable[[Any], object], items: Iterable[Any]) -> None:
