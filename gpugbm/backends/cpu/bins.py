@@ -93,6 +93,7 @@ def bin_block(
     order: Array,
     scratch: tuple[Array, Array],
 ) -> None:
+    """With no `order`, the bins are only for walking trees, and are not laid out by rows."""
     n_features, n_rows = len(work.bins.columns), len(kept_rows) if len(kept_rows) else matrix.n_rows
     start, stop = first_row + task * BLOCK_ROWS, first_row + min((task + 1) * BLOCK_ROWS, n_rows)
     keys, places = scratch[0][worker][0 : stop - start], scratch[1][worker]
@@ -106,6 +107,6 @@ def bin_block(
                 rank_values(guides, column, keys, places, out)
                 if len(work.unseen) and work.edges.exact[column]:
                     _note_new_keys(keys, column, work, out)
-        if changed:
+        if changed and len(order):
             for group in range(first // GROUP, group_count(end)):
                 _copy_to_rows(work.bins, order, group, start, stop)

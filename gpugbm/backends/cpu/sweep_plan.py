@@ -6,6 +6,7 @@ A plane of codes is followed by planes with a bit for each code. Before a pass, 
 merged into one of the first three planes, and that is tested for being above 0.
 """
 
+from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
@@ -159,10 +160,12 @@ def sweep_plan(forest: Forest) -> SweepPlan:
     planes = Records.empty(np, Plane, len(ranked) + len(coded))
     plane = planes.fields()
     plane["column"], plane["number"] = np.concatenate([ranked, coded]), numbers[:-1]
+    with closing(Team(1)) as team:
+        guides = make_guides(team, bounds)
     plan = SweepPlan(
         planes,
         int(numbers[-1]),
-        make_guides(Team(1), bounds),
+        guides,
         tests,
         Records.empty(np, Pass, n_nodes // 2 + 1),
         np.empty(n_nodes, np.int32),
