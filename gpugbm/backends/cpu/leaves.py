@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpugbm.backends.cpu.team import share
+from gpugbm.backends.cpu.board import share
 from gpugbm.backends.gradients import Gradients
 from gpugbm.backends.trees import Trees
 from gpugbm.compiler.arguments import Array, Byte, Records

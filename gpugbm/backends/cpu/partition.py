@@ -6,7 +6,7 @@ its front, and right entries from its back.
 
 from typing import Any
 
-from gpugbm.backends.cpu.team import share
+from gpugbm.backends.cpu.board import share
 from gpugbm.backends.gradients import Gradients, IdleLast
 from gpugbm.backends.trees import ByNode
 from gpugbm.compiler.arguments import Array

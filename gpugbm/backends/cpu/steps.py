@@ -1,6 +1,7 @@
 """The tasks of a step, in which the whole team opens some nodes."""
 
 from gpugbm.backends.cpu.bins import Groups
+from gpugbm.backends.cpu.board import share
 from gpugbm.backends.cpu.layouts import slab_from
 from gpugbm.backends.cpu.partition import partition_node, partition_shared
 from gpugbm.backends.cpu.schedule import (
@@ -19,7 +20,6 @@ from gpugbm.backends.cpu.subtree import (
     partition_branch,
     search_children,
 )
-from gpugbm.backends.cpu.team import share
 from gpugbm.backends.trees import ByNode
 from gpugbm.compiler.arguments import Array
 from gpugbm.maths.counts import Tally

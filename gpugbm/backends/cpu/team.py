@@ -5,9 +5,6 @@ for a moment between launches. A launch is over when its tasks are done, whoever
 never waits for a helper that the system has not scheduled. Each team has its own threads, which
 makes it safe across forks and beside other teams.
 
-Each thread takes its own share of the tasks before any other's. It thus meets the same rows in one
-launch after another, and they stay in its cache.
-
 A `Program` goes from one launch to the next in compiled code, as a CUDA graph does.
 
 Compiled code sees no signals. In a large job, a launch that may last long is therefore led by a
@@ -20,29 +17,30 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from copy import copy
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from gpugbm.backends.cpu.board import (
+    AWAKE,
+    CANCELLED,
+    LINE_WORDS,
+    UNCLAIMED,
+    UNFINISHED,
+    Script,
+    follow,
+    serve,
+)
 from gpugbm.compiler.arguments import Array, aligned_empty, flatten
 from gpugbm.compiler.host import host_kernel
-from gpugbm.compiler.primitives import call_kernel, ordered_add, ordered_load, ordered_store, pause
 from gpugbm.compiler.workers import Workers, wait_for
 
-# Words of the team's board, by cache line. Each worker has a line for its count of UNCLAIMED tasks.
-LINE_WORDS = 8
-POSTED, TASKS, SHARES, KERNEL, WORDS = range(5)
-UNFINISHED = LINE_WORDS
-CANCELLED, AWAKE = 2 * LINE_WORDS, 2 * LINE_WORDS + 1
-UNCLAIMED = 3 * LINE_WORDS
-SPINS = 4000  # about 0.1 ms
 # A leader that has spun so many times in vain waits for a long task, or for a helper with no core.
 LEADER_TURNS = 4
 NAP_SECONDS = 2e-5
 
 LARGE_WORK = 2**24  # cell visits for each thread; with fewer, no launch lasts long
 LONG_SECONDS = 0.2
-STEPS_BETWEEN_SIGNALS = 128
 
 
 @cache
@@ -57,73 +55,6 @@ def thread_count(n_jobs: int | None) -> int:
         limit = os.environ.get("OMP_NUM_THREADS", "")
         return min(int(limit), _cores()) if limit.isdecimal() and int(limit) else _cores()
     return int(n_jobs) if n_jobs > 0 else max(_cores() + 1 + int(n_jobs), 1)
-
-
-def _take_share(board: Array, owner: int, worker: int) -> None:
-    counter, n_done = UNCLAIMED + owner * LINE_WORDS, 0
-    while ordered_load(board, counter) > 0:
-        ticket = ordered_add(board, counter, -1)
-        if ticket > 0:  # the launch cannot end, nor the board change, while this task is open
-            task = share(board[TASKS], owner, board[SHARES])[1] - ticket
-            if not ordered_load(board, CANCELLED):
-                call_kernel(board[KERNEL], task, worker, board[WORDS])
-            n_done += 1
-    if n_done:
-        ordered_add(board, UNFINISHED, -n_done)
-
-
-def _serve(_: int, worker: int, board: Array) -> None:
-    """Worker 0 returns when the tasks are done; any worker, when it idles long."""
-    idle, seen, size = 0, -1, (len(board) - UNCLAIMED) // LINE_WORDS
-    while idle < SPINS and (worker != 0 or ordered_load(board, UNFINISHED) > 0):
-        posted = ordered_load(board, POSTED)
-        if posted == seen:
-            pause()
-            idle += 1
-            continue
-        for turn in range(size):
-            _take_share(board, (worker + turn) % size, worker)
-        idle, seen = 0, posted
-
-
-def _post(board: Array, kernel: int, words: int, n_tasks: int, n_shares: int) -> None:
-    board[TASKS], board[SHARES], board[KERNEL], board[WORDS] = n_tasks, n_shares, kernel, words
-    ordered_store(board, UNFINISHED, n_tasks)
-    for owner in range(n_shares):
-        first, stop = share(n_tasks, owner, n_shares)
-        ordered_store(board, UNCLAIMED + owner * LINE_WORDS, stop - first)
-    ordered_store(board, POSTED, board[POSTED] + 1)
-
-
-class Script(NamedTuple):
-    kernels: Array  # (steps, 3): a kernel's address, or 0 for Python; its words'; its shares
-    tasks: Array  # (steps + 1,): a step with none is skipped. If the last is not 0, all repeat.
-    position: Array  # (1,): the next step
-    n_threads: int
-
-
-def _follow(woken: int, worker: int, board: Array, script: Script) -> None:
-    """Lead launches until the script ends or needs Python: for a step, for helpers or for a nap."""
-    for _ in range(STEPS_BETWEEN_SIGNALS):
-        if ordered_load(board, UNFINISHED) or ordered_load(board, CANCELLED):
-            return
-        step = script.position[0]
-        n_tasks = script.tasks[step]
-        if step == len(script.kernels):
-            if not n_tasks:
-                return
-            script.position[0] = 0
-            continue
-        kernel, words = script.kernels[step, 0], script.kernels[step, 1]
-        lacks_helpers = min(n_tasks, script.n_threads) > 1 + ordered_load(board, AWAKE)
-        if n_tasks and (not kernel or (lacks_helpers and not woken)):
-            return
-        script.position[0], woken = step + 1, 0
-        if n_tasks == 1:
-            call_kernel(kernel, 0, 0, words)
-        elif n_tasks:
-            _post(board, kernel, words, n_tasks, script.kernels[step, 2])
-            _serve(0, 0, board)
 
 
 class Bound:
@@ -171,7 +102,7 @@ class Program:
         script = Script(table[:-1, :3].copy(), tasks, np.zeros(1, np.int64), team.size)
         # Python reads a memoryview's numbers several times as fast as an array's.
         self._tasks, self._position = script.tasks.data, script.position.data
-        self._leader = Bound(_follow, team.words, script)
+        self._leader = Bound(follow, team.words, script)
         self._longest_seconds: dict[int, float] = {}  # by the step that a stretch starts at
 
     def _lead(self, step: int) -> None:
@@ -223,12 +154,12 @@ class Team:
             self._workers = Workers(self.size, daemon=True)
         return self._workers.submit(function, *arguments)
 
-    def _help(self, serve: Bound, worker: int) -> None:
-        serve(0, worker)
+    def _help(self, server: Bound, worker: int) -> None:
+        server(0, worker)
         while (
             max(self.board[UNCLAIMED::LINE_WORDS]) > 0
         ):  # posted while this thread waited for the GIL
-            serve(0, worker)
+            server(0, worker)
         self._resting.append(worker)
         self._count_awake()
 
@@ -236,17 +167,17 @@ class Team:
         self.board[AWAKE] = self.size - 1 - len(self._resting)
 
     def _wake(self, n_tasks: int) -> None:
-        self._server = self._server or Bound(_serve, self.words)
+        self._server = self._server or Bound(serve, self.words)
         for _ in range(min(len(self._resting), n_tasks - 1)):
             self._submit(self._help, self._server, self._resting.pop())
         self._count_awake()
 
-    def lead(self, follow: Bound, steps: object, n_tasks: int) -> None:
+    def lead(self, leader: Bound, steps: object, n_tasks: int) -> None:
         """Follow a script as far as compiled code can. Its next step has `n_tasks`."""
         self._in_use = steps  # helpers may still read their arrays after an interrupt here
         if self.size > 1:
             self._wake(n_tasks)
-        follow(1)
+        leader(1)
         turns = 0
         while self.board[UNFINISHED]:
             time.sleep(NAP_SECONDS)
@@ -274,8 +205,3 @@ class Team:
             self.hand_over(function, items)
         else:
             list(map(function, items))
-
-
-def share(total: int, part: int, n_parts: int) -> tuple[int, int]:
-    """The part-th of `n_parts` nearly equal stretches of range(total)."""
-    return total * part // n_parts, total * (part + 1) // n_parts

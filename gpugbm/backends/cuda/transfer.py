@@ -7,7 +7,8 @@ import cupyx
 import numpy as np
 
 from gpugbm.backends.binning import SAMPLE_ROWS
-from gpugbm.backends.cpu.team import Team, share
+from gpugbm.backends.cpu.board import share
+from gpugbm.backends.cpu.team import Team
 from gpugbm.backends.cuda.cards import current_card, free_bytes
 from gpugbm.compiler.arguments import Array
 from gpugbm.tables.matrix import Columns, Table
