@@ -33,6 +33,7 @@ from gpugbm.compiler.primitives import (
     shared_array,
     thread_index,
 )
+from gpugbm.compiler.ptx import needs_registers
 from gpugbm.maths.fixed_point import (
     LIMB_BITS,
     Sums,
@@ -223,6 +224,7 @@ def _add_directly(
             atomic_add(out, cell + 1, units.hessian)
 
 
+@needs_registers
 def sum_histograms(
     queue: Queue, depth: int, bins: DenseBins, gradients: Gradients, pool: Pool
 ) -> None:
